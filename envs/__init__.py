@@ -1,0 +1,1 @@
+"""MuJoCo scenes and their renderer."""

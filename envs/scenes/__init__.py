@@ -1,0 +1,31 @@
+"""Generated clips: `generate("thrown", "test", 0)` is always the same clip."""
+
+import zlib
+from typing import NamedTuple
+
+import numpy as np
+
+from envs.scenes.camera_effects import degrade
+from envs.scenes.families import FAMILIES
+from envs.scenes.stage import Stage
+
+SPLITS = ("train", "tune", "test")
+FPS = 12
+
+
+class Scene(NamedTuple):
+    frames: np.ndarray  # (T, size, size, 3) uint8
+    masks: np.ndarray | None  # (T, size, size) uint8, 0 for the background; for scoring only
+
+
+def generate(family: str, split: str, seed: int, frames: int = 24, size: int = 224, masks: bool = False) -> Scene:
+    """Simulate and film one scene. The splits draw from separate random streams, so they share no scene."""
+    if family not in FAMILIES:
+        raise ValueError(f"unknown scene family {family!r}; choose from {', '.join(FAMILIES)}")
+    if split not in SPLITS:
+        raise ValueError(f"unknown split {split!r}; choose from {', '.join(SPLITS)}")
+    rng = np.random.default_rng([zlib.crc32(family.encode()), SPLITS.index(split), seed])
+    stage = Stage(rng)
+    FAMILIES[family](stage)
+    images, labels = stage.film(frames, FPS, size, masks)
+    return Scene(degrade(images, rng, strength=0.3 if family == "tabletop" else 1.0), labels)

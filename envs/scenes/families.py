@@ -1,0 +1,87 @@
+"""The scene families. Each function fills a stage."""
+
+import numpy as np
+from numpy.random import Generator
+from scipy.spatial.transform import Rotation
+
+from envs.rendering import mujoco
+from envs.scenes import shapes, textures
+from envs.scenes.stage import Stage, direction, facing
+
+TABLE_HALF_WIDTH = 4.0
+
+
+def _scatter(rng: Generator, radii: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Centres in a box for spheres that do not touch."""
+    centres = np.empty((0, len(low)))
+    while len(centres) < len(radii):
+        centre = rng.uniform(low, high)
+        if (np.linalg.norm(centres - centre, axis=1) > radii[: len(centres)] + radii[len(centres)]).all():
+            centres = np.vstack([centres, centre])
+    return centres
+
+
+def scenery(stage: Stage) -> None:
+    """A textured floor, a backdrop, a light and a camera, with no objects."""
+    rng = stage.rng
+    azimuth = rng.uniform(0, 2 * np.pi)
+    elevation = rng.uniform(12, 35) if rng.random() < 0.6 else rng.uniform(35, 75)
+    target = np.array([0, 0, rng.uniform(0, 1)])
+    stage.camera(target + rng.uniform(8, 12) * direction(azimuth, elevation), target, rng.uniform(42, 54))
+    stage.light(lowest_degrees=30, shadow_chance=0.85)
+    turn = [np.cos(angle := rng.uniform(0, np.pi)), 0, 0, np.sin(angle)]
+    stage.plane((40, 40), material=stage.material(textures.floor(rng), rng.uniform(3, 16)), quat=turn)
+    distance, look = rng.uniform(8, 20), stage.material(textures.backdrop(rng), 1)
+    for side in (-1, 0, 1):
+        inwards = direction(azimuth + side * 0.6, 0)
+        centre = -distance * inwards + (0, 0, 0.3 * distance)
+        size = (0.7 * distance, 0.3 * distance)
+        stage.plane(size, material=look, pos=centre, quat=facing(inwards), contype=0, conaffinity=0)
+        look = stage.material(textures.backdrop(rng), 1) if rng.random() < 0.3 else look
+
+
+def thrown(stage: Stage) -> None:
+    """After MOVi-C: 3-10 textured compound objects thrown towards the middle of the floor."""
+    rng = stage.rng
+    scenery(stage)
+    radii = rng.uniform(0.45, 1.35, rng.integers(3, 11))
+    contact = {"friction": [rng.uniform(0.35, 0.8), 0.01, 0.01], "solref": [0.02, rng.uniform(0.25, 0.7)], "priority": 1}
+    for radius, centre in zip(radii, _scatter(rng, radii, np.array([-4, -4, 1.5]), np.array([4, 4, 4.5])), strict=True):
+        parts, main = shapes.compound(rng), stage.material(textures.skin(rng))
+        skins = [main] + [main if rng.random() < 0.6 else stage.material(textures.skin(rng)) for _ in parts[1:]]
+        turn = Rotation.from_quat(rng.standard_normal(4))
+        stage.body(parts, radius, centre, turn, [{"material": skin, **contact} for skin in skins]).add_freejoint()
+        stage.launch(np.array([*(rng.uniform(-3.5, 3.5, 2) - 0.8 * centre[:2]), 0, *rng.normal(0, 1, 3)]))
+
+
+def tabletop(stage: Stage) -> None:
+    """3-6 plain solids that slide on a plain table, and bounce off one another and off its unseen rim."""
+    rng = stage.rng
+    azimuth = rng.uniform(-0.15, 0.15) - np.pi / 2
+    stage.camera(rng.uniform(14.5, 16) * direction(azimuth, rng.uniform(55, 89)), np.zeros(3), 36)
+    stage.light(lowest_degrees=45, shadow_chance=0.7)
+    table = textures.colour(rng, (0, 0.3), (0.25, 0.95))
+    stage.plane((40, 40), rgba=[*table, 1], contype=0, conaffinity=0)
+    contact = {"condim": 1, "solref": [0.03, 0.15]}
+    for side in range(4):
+        inwards = direction(side * np.pi / 2, 0)
+        stage.plane((1, 1), pos=-TABLE_HALF_WIDTH * inwards, quat=facing(inwards), group=3, **contact)
+    radii = rng.uniform(0.45, 0.72, rng.integers(3, 7))
+    reach = np.full(2, TABLE_HALF_WIDTH - 0.8)
+    for radius, centre in zip(radii, _scatter(rng, radii * 1.1, -reach, reach), strict=True):
+        paint = table
+        while np.abs(paint - table).max() < 0.25:
+            paint = textures.colour(rng, (0.5, 1) if rng.random() < 0.85 else (0, 0.3), (0.3, 1))
+        turn = Rotation.from_euler("z", rng.uniform(0, 2 * np.pi))
+        body = stage.body(
+            shapes.simple(rng), radius, np.array([*centre, 0.7 * radius]), turn, [{"rgba": [*paint, 1], **contact}]
+        )
+        drag = 400 * radius**3  # Loses about a sixth of its speed per second.
+        for axis in turn.inv().apply(np.eye(3)[:2]):
+            body.add_joint(type=mujoco.mjtJoint.mjJNT_SLIDE, axis=axis, damping=drag)
+        body.add_joint(type=mujoco.mjtJoint.mjJNT_HINGE, axis=[0, 0, 1], damping=drag)
+        velocity = rng.uniform(1, 4.5) * direction(rng.uniform(0, 2 * np.pi), 0)
+        stage.launch(np.array([*velocity[:2], rng.normal(0, 1)]))
+
+
+FAMILIES = {"tabletop": tabletop, "thrown": thrown, "scenery": scenery}
