@@ -12,7 +12,9 @@ def degrade(frames: np.ndarray, rng: Generator, strength: float) -> np.ndarray:
     """Blur, colour changes, vignetting, noise and JPEG compression, the same through the clip. `strength` is 0 to 1."""
     size = frames.shape[1]
     blur, gamma = 0.4 + strength * rng.uniform(0, 0.6), np.exp(strength * rng.normal(0, 0.2))
-    gamma *= np.clip(np.log(0.42) / np.log(np.clip(frames[0].mean() / 255, 0.01, 0.99)), 0.55, 1) ** strength  # Auto-exposure.
+    gamma *= (
+        np.clip(np.log(0.42) / np.log(np.clip(frames[0].mean() / 255, 0.01, 0.99)), 0.55, 1) ** strength
+    )  # Auto-exposure.
     saturation = 1 + strength * rng.uniform(-0.45, 0.15)
     tint = 1 + strength * rng.normal(0, 0.08, 3)
     mix = (tint[:, None] * (saturation * np.eye(3) + (1 - saturation) / 3)).astype(np.float32)

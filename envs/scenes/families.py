@@ -45,7 +45,11 @@ def thrown(stage: Stage) -> None:
     rng = stage.rng
     scenery(stage)
     radii = rng.uniform(0.45, 1.35, rng.integers(3, 11))
-    contact = {"friction": [rng.uniform(0.35, 0.8), 0.01, 0.01], "solref": [0.02, rng.uniform(0.25, 0.7)], "priority": 1}
+    contact = {
+        "friction": [rng.uniform(0.35, 0.8), 0.01, 0.01],
+        "solref": [0.02, rng.uniform(0.25, 0.7)],
+        "priority": 1,
+    }
     for radius, centre in zip(radii, _scatter(rng, radii, np.array([-4, -4, 1.5]), np.array([4, 4, 4.5])), strict=True):
         parts, main = shapes.compound(rng), stage.material(textures.skin(rng))
         skins = [main] + [main if rng.random() < 0.6 else stage.material(textures.skin(rng)) for _ in parts[1:]]

@@ -22,9 +22,12 @@ def colour(rng: Generator, saturation: tuple[float, float], value: tuple[float, 
 
 def _paint(rng: Generator) -> np.ndarray:
     """A colour as manufactured things have them: often vivid, often near white or black."""
-    saturation, value = [((0.4, 1), (0.4, 1)), ((0, 0.15), (0.75, 1)), ((0, 0.4), (0.04, 0.25)), ((0, 0.6), (0.25, 0.8))][
-        rng.choice(4, p=[0.45, 0.2, 0.15, 0.2])
-    ]
+    saturation, value = [
+        ((0.4, 1), (0.4, 1)),
+        ((0, 0.15), (0.75, 1)),
+        ((0, 0.4), (0.04, 0.25)),
+        ((0, 0.6), (0.25, 0.8)),
+    ][rng.choice(4, p=[0.45, 0.2, 0.15, 0.2])]
     return colour(rng, saturation, value)
 
 
@@ -44,7 +47,7 @@ def _crop(rng: Generator, names: tuple[str, ...], size: int, smallest: float = 0
     photo = _photograph(names[rng.integers(len(names))])
     side = int(min(photo.shape[:2]) * rng.uniform(smallest, 1))
     top, left = (rng.integers(extent - side + 1) for extent in photo.shape[:2])
-    crop = np.rot90(photo[top : top + side, left : left + side], rng.integers(4))
+    crop = np.rot90(photo[top : top + side, left : left + side], int(rng.integers(4)))
     return cv2.resize(np.ascontiguousarray(crop), (size, size), interpolation=cv2.INTER_AREA)
 
 
@@ -128,7 +131,9 @@ def _label(rng: Generator, size: int, palette: list[np.ndarray]) -> np.ndarray:
         letters = np.zeros((size, size), np.uint8)
         word = "".join(rng.choice(list(string.ascii_letters), rng.integers(3, 10)))
         origin = (int(rng.integers(size // 3)), int(rng.integers(8, size)))
-        cv2.putText(letters, word, origin, cv2.FONT_HERSHEY_SIMPLEX, rng.uniform(0.25, 0.8), 255, int(rng.integers(1, 3)))
+        cv2.putText(
+            letters, word, origin, cv2.FONT_HERSHEY_SIMPLEX, rng.uniform(0.25, 0.8), 255, int(rng.integers(1, 3))
+        )
         image = _blend(image, palette[rng.integers(1, len(palette))], letters[..., None] / 255)
     return image
 

@@ -1,0 +1,7 @@
+# @package _global_
+# Plain tabletop scenes only: from nothing to a model that plans, in minutes on two cores.
+scenes: {thrown: 0, tabletop: 80, scenery: 0}
+training:
+  figure: {steps: 600}
+  encoder: {steps: 400}
+  dynamics: {steps: 2000}

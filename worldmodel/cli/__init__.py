@@ -1,0 +1,27 @@
+"""The `worldmodel` and `plan` programs. Only the parser loads at start-up, so help and usage errors answer at once."""
+
+import importlib
+import shlex
+import sys
+
+from worldmodel.cli.parser import parse
+from worldmodel.errors import WorldModelError
+
+
+def main(words: list[str] | None = None) -> int:
+    words = sys.argv[1:] if words is None else words
+    arguments = parse(words)
+    arguments.command_line = shlex.join(["worldmodel", *words])
+    try:
+        importlib.import_module(f"worldmodel.cli.{arguments.command}").run(arguments)
+    except (WorldModelError, OSError) as error:
+        print("worldmodel: error:", *str(error).split(), file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("worldmodel: interrupted; collect, cache and train resume when run again", file=sys.stderr)
+        return 130
+    return 0
+
+
+def plan_main() -> int:
+    return main(["plan", *sys.argv[1:]])

@@ -1,0 +1,70 @@
+"""Every command's flags."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
+from pathlib import Path
+
+OVERRIDES = "Trailing key=value words are Hydra overrides, such as plan.horizon=16; `worldmodel info` lists the keys."
+
+
+def _at_least(least: int) -> Callable[[str], int]:
+    def integer(text: str) -> int:
+        if not least <= int(text) < 2**32:
+            raise ArgumentTypeError(f"must be at least {least} and below 2^32")
+        return int(text)
+
+    return integer
+
+
+def _parser() -> ArgumentParser:
+    parser = ArgumentParser("worldmodel", description="Find the objects in a video, learn how they move, and plan.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str, computes: bool = True) -> ArgumentParser:
+        sub = commands.add_parser(name, help=purpose, description=purpose, epilog=OVERRIDES, allow_abbrev=False)
+        sub.add_argument("--model", metavar="NAME|DIR", help="a bundled model or a model folder")
+        if computes:
+            sub.add_argument("--out", type=Path, default=Path("runs", name), metavar="DIR", help="default: %(default)s")
+            sub.add_argument("--seed", type=_at_least(0), default=0, metavar="N", help="default: %(default)s")
+            sub.add_argument("--device", default="auto", help="cpu, cuda, cuda:1, ...; default: CUDA if present")
+            sub.add_argument("--backbone", type=Path, metavar="DIR", help="a local copy of the backbone")
+        return sub
+
+    plan = command("plan", "Arrange a clip's objects in imagination, and record it.")
+    plan.add_argument("--goal", default="star", help="star (default), circle, line, grid, JSON points or an image")
+    plan.add_argument("--planner", default="gradient", help="gradient (default) or cem")
+    plan.add_argument("--episodes", type=_at_least(1), default=1, metavar="N", help="plans, with consecutive seeds")
+    predict = command("predict", "Forecast a clip's future, and record it.")
+    predict.add_argument("--actions", type=Path, metavar="FILE", help="a plan.npz, or a .npy of actions (H, K, 4)")
+    predict.add_argument("--horizon", type=_at_least(1), default=10, metavar="N", help="steps without --actions")
+    for sub in (plan, predict):
+        source = sub.add_mutually_exclusive_group()
+        source.add_argument("--video", type=Path, metavar="PATH", help="default: a generated scene")
+        source.add_argument("--scene", default="tabletop", help="tabletop (default) or thrown")
+        sub.add_argument("--gif", action="store_true", help="also write the recording as a GIF")
+
+    collect = command("collect", "Record generated clips.")
+    collect.add_argument("--masks", action="store_true", help="also store the true masks, for `eval --data`")
+    cache = command("cache", "Turn clips into cached features or, with --model, slots.")
+    train = command("train", "Train a model into --out, or resume there.")
+    train.add_argument("stage", choices=["encoder", "dynamics", "all"])
+    for sub in (cache, train):
+        sub.add_argument("--data", type=Path, metavar="PATH", help="clips or a cache; default: generated scenes")
+    evaluate = command("eval", "Score a model's masks, dynamics and plans.")
+    evaluate.add_argument("--data", type=Path, metavar="PATH", help="clips; default: generated test scenes")
+    evaluate.add_argument("--scene", action="append", help="a scene family; default: tabletop and thrown")
+    evaluate.add_argument("--planner", action="append", help="default: gradient and cem")
+    evaluate.add_argument("--episodes", type=_at_least(1), metavar="N", help="default: 20 per family, or all of --data")
+    evaluate.add_argument("--split", choices=["test", "tune"], default="test", help="of the generated scenes")
+    info = command("info", "Describe a model or a cache, the settings and this machine.", computes=False)
+    info.add_argument("--data", type=Path, metavar="DIR", help="a cache")
+    return parser
+
+
+def parse(words: list[str]) -> Namespace:
+    parser = _parser()
+    arguments, rest = parser.parse_known_args(words)
+    if unknown := [word for word in rest if word.startswith("-") or "=" not in word]:
+        parser.exit(2, f"worldmodel: error: unrecognised arguments: {' '.join(unknown)}\n")
+    arguments.overrides = rest
+    return arguments

@@ -1,0 +1,25 @@
+"""`worldmodel predict`."""
+
+from argparse import Namespace
+
+from worldmodel.cli import sources
+from worldmodel.cli.output import write_recording, write_result
+from worldmodel.cli.settings import load_settings
+from worldmodel.data.clips import read_array
+from worldmodel.errors import NoObjectError
+from worldmodel.viz.recording import record
+
+
+def run(arguments: Namespace) -> None:
+    settings, model = load_settings(arguments.overrides), sources.load_model(arguments)
+    actions = read_array(arguments.actions, "actions") if arguments.actions else None
+    frames = sources.clip(arguments, model, arguments.seed)
+    seen = model.observe(frames)
+    ids = (seen.is_object[-1] & seen.active[-1]).nonzero()[:, 0].cpu().numpy()
+    if not len(ids):
+        raise NoObjectError("no object found in the clip's last frame")
+    future = model.rollout(seen, actions, arguments.horizon)
+    pages = record(model.perception.decoder, frames, seen, future)
+    video = write_recording(arguments, pages, masks=future.masks, centres=future.centres, object_ids=ids)
+    write_result(arguments, settings, {"objects": len(ids), "steps": len(future.masks) - 1})
+    print(f"{len(ids)} objects, {len(future.masks) - 1} steps\nvideo: {video}")

@@ -1,0 +1,58 @@
+"""The schema of every setting, and its composition by Hydra from `configs/` and the command line."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import cast
+
+from hydra import compose, initialize_config_dir
+from hydra.core.config_store import ConfigStore
+from hydra.errors import HydraException
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from worldmodel.control.imagination import PlanConfig
+from worldmodel.dynamics.ocvp import DynamicsConfig
+from worldmodel.errors import WorldModelError
+from worldmodel.perception.pipeline import PerceptionConfig
+from worldmodel.training.config import TrainingConfig
+
+PACKAGE = Path(__file__).resolve().parents[1]
+CONFIGS = PACKAGE / "_configs" if (PACKAGE / "_configs").is_dir() else PACKAGE.parent / "configs"  # Wheel, or checkout.
+
+
+@dataclass
+class ScenesConfig:
+    """How many clips of each family `collect`, `cache` and `train` generate."""
+
+    thrown: int = 528
+    tabletop: int = 176
+    scenery: int = 176  # Two frames each, with no objects.
+    frames: int = 24
+    split: str = "train"
+
+    def __post_init__(self) -> None:
+        if self.frames < 1 or min(counts := (self.thrown, self.tabletop, self.scenery)) < 0 or not any(counts):
+            raise WorldModelError(f"scenes need at least one clip and one frame, not {self}")
+
+
+@dataclass
+class Settings:
+    plan: PlanConfig = field(default_factory=PlanConfig)
+    scenes: ScenesConfig = field(default_factory=ScenesConfig)
+    perception: PerceptionConfig = field(default_factory=PerceptionConfig)
+    dynamics: DynamicsConfig = field(default_factory=DynamicsConfig)
+    training: TrainingConfig = field(default_factory=TrainingConfig)
+
+
+def load_settings(overrides: list[str]) -> Settings:
+    ConfigStore.instance().store("schema", Settings)
+    try:
+        with initialize_config_dir(str(CONFIGS), version_base="1.3"):
+            return cast(Settings, OmegaConf.to_object(compose("config", overrides)))
+    except (HydraException, OmegaConfBaseException, ValueError) as error:
+        reason = str(error.__cause__ or error).splitlines()[0]
+        raise WorldModelError(f"bad setting in `{' '.join(overrides)}`: {reason}") from error
+
+
+def as_yaml(settings: Settings) -> str:
+    return OmegaConf.to_yaml(settings)

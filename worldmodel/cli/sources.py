@@ -1,0 +1,67 @@
+"""Where the commands get their model and their clips. The only module of the package that imports `envs`."""
+
+from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from worldmodel.cli.settings import ScenesConfig
+from worldmodel.data.caching import ClipSource, cache_features, file_source
+from worldmodel.data.clips import read_clip
+from worldmodel.data.store import Store
+from worldmodel.errors import WorldModelError
+from worldmodel.folder import DEFAULT_MODEL
+from worldmodel.model import CONTEXT, WorldModel
+from worldmodel.perception.backbone import Backbone, BackboneConfig
+
+Scene = tuple[np.ndarray, np.ndarray | None]
+
+
+def load_model(arguments: Namespace) -> WorldModel:
+    return WorldModel.load(arguments.model or DEFAULT_MODEL, arguments.device, arguments.backbone)
+
+
+def scene(family: str, split: str, seed: int, frames: int = 24, masks: bool = False) -> Scene:
+    try:
+        from envs.scenes import generate
+
+        return generate(family, split, seed, frames, masks=masks)
+    except (RuntimeError, ValueError) as error:  # No OpenGL; an unknown family or split.
+        raise WorldModelError(str(error)) from error
+
+
+def clip(arguments: Namespace, model: WorldModel, seed: int) -> np.ndarray:
+    """The end of `--video`, or a test scene."""
+    if arguments.video is None:
+        return scene(arguments.scene, "test", seed)[0]
+    return read_clip(arguments.video, model.perception.config.backbone.size, last=CONTEXT)
+
+
+def scenes(config: ScenesConfig, first_seed: int, masks: bool = False) -> dict[str, Callable[[], Scene]]:
+    lengths = {"thrown": config.frames, "tabletop": config.frames, "scenery": 2}
+    return {
+        f"{family}-{config.split}-{seed:05d}-{frames}f": partial(scene, family, config.split, seed, frames, masks)
+        for family, frames in lengths.items()
+        for seed in range(first_seed, first_seed + getattr(config, family))
+    }
+
+
+def _frames(make: Callable[[], Scene]) -> np.ndarray:
+    return make()[0]
+
+
+def features(
+    arguments: Namespace, config: ScenesConfig, backbone: BackboneConfig, folder: Path, device: torch.device
+) -> Store:
+    """`--data` if it is a feature cache; otherwise its clips, or generated ones, cached in `folder`."""
+    source: ClipSource
+    if arguments.data is None:
+        source = {name: partial(_frames, make) for name, make in scenes(config, arguments.seed).items()}
+    elif Store.kind(arguments.data):
+        return Store(arguments.data, "features")
+    else:
+        source = file_source(arguments.data, backbone.size)
+    return cache_features(source, Backbone(backbone, arguments.backbone).to(device), folder)

@@ -1,0 +1,1 @@
+"""Goals, costs and planning in imagination."""

@@ -1,0 +1,1 @@
+"""Reading clips, and the caches."""

@@ -1,0 +1,1 @@
+"""Scores. The only code that sees true masks."""

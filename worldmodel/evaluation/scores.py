@@ -1,0 +1,133 @@
+"""One clip's scores for discovery, dynamics and planning, beside trivial baselines. FG-ARI and mBO are in percent."""
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from planners import Planner
+from worldmodel.control.imagination import PlanConfig
+from worldmodel.control.measures import Outcome
+from worldmodel.dynamics.ocvp import observed_actions
+from worldmodel.errors import NoObjectError
+from worldmodel.evaluation.segmentation import count_table, fg_ari, mbo
+from worldmodel.model import CONTEXT, WorldModel
+from worldmodel.perception.figure import MASK_SIZE
+from worldmodel.perception.pipeline import Observation
+from worldmodel.perception.state import centres
+from worldmodel.results import Plan
+
+Scores = dict[str, float | bool]
+HORIZON = 10
+LIVELY = 15  # A clip tests the dynamics if frozen slots lose this much FG-ARI on it.
+LEAST_TRUE_AREA = 16  # Pixels at 128 px that an object must show to be counted.
+
+
+def _at_mask_size(truth: np.ndarray) -> np.ndarray:
+    return np.stack(
+        [cv2.resize(m.astype(np.int32), (MASK_SIZE,) * 2, interpolation=cv2.INTER_NEAREST_EXACT) for m in truth]
+    )
+
+
+def _frames(seen: Observation, chosen: slice) -> Observation:
+    return Observation(*(part[chosen] for part in seen))
+
+
+def discovery_scores(model: WorldModel, seen: Observation, truth: np.ndarray) -> Scores:
+    tracked = seen.masks.cpu().numpy()
+    decoded = torch.stack(
+        [model.perception.decoder.masks(*frame, MASK_SIZE) for frame in zip(seen.slots, seen.active, strict=True)]
+    )
+    scores: Scores = {}
+    for name, masks in {
+        "": tracked,
+        "decoded_": decoded.cpu().numpy(),
+        "first_frame_": tracked[:1].repeat(len(truth), 0),
+    }.items():
+        table = count_table(truth, masks)
+        scores |= {f"{name}fg_ari": 100 * fg_ari(table), f"{name}mbo": 100 * mbo(table)}
+    return scores
+
+
+def dynamics_scores(model: WorldModel, seen: Observation, truth: np.ndarray) -> Scores:
+    """The last ten frames, from the frames before them. The oracle decodes the slots of the true future."""
+    past, future = _frames(seen, slice(-HORIZON)), _frames(seen, slice(-HORIZON, None))
+    actions = observed_actions(seen.slots[None], seen.active[None])[0, -HORIZON:]
+    start, active = past.slots[-1], past.active[-1].expand(HORIZON, -1)
+    steady = start.repeat(HORIZON, 1, 1)
+    velocity = centres(observed_actions(past.slots[None], past.active[None])[0, -1]).nan_to_num(0)
+    centres(steady).add_(torch.arange(1, HORIZON + 1).to(start)[:, None, None] * velocity)
+    imagined = {
+        "with_actions": start.new_tensor(model.rollout(past, actions.cpu().numpy()).slots[1:]),
+        "forecast": start.new_tensor(model.rollout(past, horizon=HORIZON).slots[1:]),
+        "constant_velocity": steady,
+        "frozen": start.expand(HORIZON, -1, -1),
+    }
+
+    def score(slots: Tensor, taking_part: Tensor) -> float:
+        masks = model.perception.decoder.masks(slots, taking_part, MASK_SIZE).cpu().numpy()
+        return 100 * fg_ari(count_table(truth[-HORIZON:], masks))
+
+    ari = {"oracle": score(future.slots, future.active)} | {
+        name: score(slots, active) for name, slots in imagined.items()
+    }
+    scores: Scores = {f"{name}_fg_ari": value for name, value in ari.items()}
+    scores |= {f"forecast_minus_{name}": ari["forecast"] - ari[name] for name in ("frozen", "constant_velocity")}
+    if ari["oracle"] - ari["frozen"] >= LIVELY:
+        scores |= {f"lively_oracle_minus_{name}": ari["oracle"] - ari[name] for name in ("with_actions", "frozen")}
+    followed = (seen.active & seen.is_object)[-HORIZON - 1 :].all(0)
+    for name, slots in imagined.items() if followed.any() else ():
+        scores[f"{name}_error_px"] = float(
+            centres(slots - future.slots)[:, followed].norm(dim=-1).mean() * MASK_SIZE / 2
+        )
+    return scores
+
+
+def plan_scores(plan: Plan) -> Scores:
+    def scored(outcome: Outcome) -> Scores:
+        return {
+            "error_after_px": outcome.error_after_px,
+            "objects_lost": outcome.objects_lost,
+            "overlaps": outcome.overlaps,
+        }
+
+    return {
+        "objects": len(plan.object_ids),
+        "error_before_px": plan.outcome.error_before_px,
+        **scored(plan.outcome),
+        "all_objects_kept": plan.outcome.objects_lost == 0,
+        "plan_seconds": plan.seconds,
+        **{f"straight_line_{name}": value for name, value in scored(plan.straight_line).items()},
+    }
+
+
+@torch.no_grad()
+def score_clip(
+    model: WorldModel,
+    seen: Observation,
+    truth: np.ndarray | None,
+    planners: dict[str, Planner],
+    seed: int,
+    config: PlanConfig,
+) -> dict[str, Scores]:
+    """Every score that applies, by section. Without true masks, only planning can be scored."""
+    sections: dict[str, Scores] = {}
+    if truth is not None:
+        truth = _at_mask_size(truth)
+        sections["discovery"] = discovery_scores(model, seen, truth)
+        if len(truth) >= HORIZON + 2:
+            sections["dynamics"] = dynamics_scores(model, seen, truth)
+    for name, planner in planners.items():
+        try:
+            scores = {
+                "planned": True,
+                **plan_scores(model.plan(_frames(seen, slice(-CONTEXT, None)), "star", planner, seed, config)),
+            }
+        except NoObjectError:
+            scores = {"planned": False, "objects": 0}
+        if truth is not None:
+            scores["true_count"] = scores["objects"] == int(
+                (np.bincount(truth[-1].ravel())[1:] >= LEAST_TRUE_AREA).sum()
+            )
+        sections[f"star_{name}"] = scores
+    return sections

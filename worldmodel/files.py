@@ -1,0 +1,48 @@
+"""Writing files so that an interrupted run never leaves half of one."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from worldmodel.errors import WorldModelError
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a hidden neighbour of `path`, which replaces it once written."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{os.getpid()}.{path.name}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: object) -> None:
+    with atomic(path) as partial:
+        partial.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise WorldModelError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def _differences(old: Any, new: Any, key: str = "") -> list[str]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        return [line for name in {**old, **new} for line in _differences(old.get(name), new.get(name), f"{key}.{name}")]
+    return [] if old == new else [f"{key[1:]} was {old}, is now {new}"]
+
+
+def claim(path: Path, settings: dict[str, Any]) -> None:
+    """Record the settings of a resumable folder in `path`, or refuse if it was begun with others."""
+    if not path.exists():
+        write_json(path, settings)
+    elif changes := _differences(read_json(path), json.loads(json.dumps(settings))):
+        raise WorldModelError(f"{path.parent} was made with other settings ({'; '.join(changes)}); use a new folder")

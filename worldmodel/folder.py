@@ -1,0 +1,81 @@
+"""A trained model on disk: `model.json`, and one safetensors file for each of its parts. Nothing in it is ever run."""
+
+from dataclasses import asdict, is_dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar, get_type_hints
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import nn
+
+from worldmodel.dynamics.ocvp import OCVP, DynamicsConfig
+from worldmodel.errors import WorldModelError
+from worldmodel.files import atomic, read_json, write_json
+from worldmodel.perception.figure import MASK_SIZE
+from worldmodel.perception.pipeline import Perception, PerceptionConfig
+
+FORMAT = 1
+BUNDLED = Path(__file__).parent / "models"
+DEFAULT_MODEL = "default"
+PREPROCESSING = {"resize": "stretch to a square", "normalisation": "ImageNet", "mask_size": MASK_SIZE}
+T = TypeVar("T")
+
+
+class Parts(NamedTuple):
+    perception: Perception | None
+    dynamics: OCVP | None
+
+
+def locate(model: str | Path) -> Path:
+    """The folder of a bundled model's name, or the folder given."""
+    names = sorted(path.parent.name for path in BUNDLED.glob("*/model.json"))
+    folder = BUNDLED / model if model in names else Path(model)
+    if not (folder / "model.json").is_file():
+        raise WorldModelError(f"no model at {model}; give a folder with a model.json, or one of: {', '.join(names)}")
+    return folder
+
+
+def _build(kind: type[T], values: dict[str, Any]) -> T:
+    hints = get_type_hints(kind)
+    return kind(
+        **{key: _build(hints[key], value) if is_dataclass(hints[key]) else value for key, value in values.items()}
+    )
+
+
+def read_description(folder: Path) -> dict[str, Any]:
+    description = read_json(folder / "model.json")
+    if not isinstance(description, dict) or description.get("format") != FORMAT:
+        raise WorldModelError(f"{folder} is not a model in format {FORMAT}; it may need a newer worldmodel")
+    return description
+
+
+def read_parts(folder: Path) -> Parts:
+    description = read_description(folder)
+
+    def part(name: str, module: type[nn.Module], config: type) -> Any:
+        if name not in description:
+            return None
+        try:
+            built = module(_build(config, description[name]))
+            built.load_state_dict(load_file(folder / f"{name}.safetensors"))
+        except (OSError, SafetensorError, RuntimeError, KeyError, TypeError, AttributeError) as error:
+            raise WorldModelError(f"the {name} of {folder} is damaged: {str(error).splitlines()[0]}") from error
+        return built.eval().requires_grad_(False)
+
+    return Parts(part("perception", Perception, PerceptionConfig), part("dynamics", OCVP, DynamicsConfig))
+
+
+def read_perception(model: str | Path) -> Perception:
+    if (perception := read_parts(locate(model)).perception) is None:
+        raise WorldModelError(f"the model at {model} has no encoder")
+    return perception
+
+
+def write_parts(folder: Path, parts: Parts, command: str) -> None:
+    description: dict[str, Any] = {"format": FORMAT, "command": command, "preprocessing": PREPROCESSING}
+    for name, module in parts._asdict().items():
+        if module is not None:
+            description[name] = asdict(module.config)
+            with atomic(folder / f"{name}.safetensors") as partial:
+                save_file({key: value.contiguous() for key, value in module.state_dict().items()}, partial)
+    write_json(folder / "model.json", description)

@@ -1,0 +1,148 @@
+"""The Python API: a trained model that tracks, forecasts and plans."""
+
+import time
+from functools import cached_property
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from scipy.optimize import linear_sum_assignment
+from torch import Tensor
+
+from planners import Planner
+from worldmodel.control.goals import Layout, assign, read_goal
+from worldmodel.control.imagination import LONGEST_HORIZON, Arrangement, PlanConfig
+from worldmodel.control.measures import mask_centres
+from worldmodel.data.clips import check_frames
+from worldmodel.devices import choose_device
+from worldmodel.dynamics.ocvp import OCVP
+from worldmodel.dynamics.rollout import Rollout
+from worldmodel.errors import NoObjectError, WorldModelError
+from worldmodel.folder import DEFAULT_MODEL, locate, read_parts
+from worldmodel.perception.backbone import Backbone, resize
+from worldmodel.perception.figure import MASK_SIZE
+from worldmodel.perception.pipeline import CHUNK, Observation, Perception
+from worldmodel.perception.state import POSE, State, centres, to_pixels
+from worldmodel.results import Future, Plan, Tracks
+
+CONTEXT = 48  # Plans and forecasts read this many frames from the end of a clip.
+
+
+class WorldModel:
+    """Clips are uint8 RGB arrays (T, H, W, 3) at about 12 frames per second. `observe` encodes one for reuse."""
+
+    def __init__(self, perception: Perception, dynamics: OCVP, backbone: str | Path | None = None) -> None:
+        self.perception, self.dynamics, self._backbone_folder = perception, dynamics, backbone
+
+    @classmethod
+    def load(
+        cls, model: str | Path = DEFAULT_MODEL, device: str = "auto", backbone: str | Path | None = None
+    ) -> "WorldModel":
+        """Load a bundled name or a folder. `backbone` is a local copy of the backbone, to use instead of the hub's."""
+        chosen, (perception, dynamics) = choose_device(device), read_parts(locate(model))
+        if perception is None or dynamics is None:
+            missing = "encoder" if perception is None else "dynamics"
+            raise WorldModelError(f"the model at {model} has no {missing}; see `worldmodel train {missing}`")
+        return cls(perception.to(chosen), dynamics.to(chosen), backbone)
+
+    @cached_property
+    def backbone(self) -> Backbone:
+        return Backbone(self.perception.config.backbone, self._backbone_folder).to(self.perception.device)
+
+    def encode(self, frames: np.ndarray, state: State | None = None) -> tuple[Observation, State]:
+        """The slots of every frame, and the state from which to go on with later frames."""
+        frames, parts = check_frames(np.asarray(frames)), []
+        state = state or self.perception.encoder.start(1)
+        for start in range(0, len(frames), CHUNK):
+            images = resize(frames[start : start + CHUNK], self.perception.config.backbone.size)
+            part, state = self.perception.observe(
+                self.backbone(images), torch.from_numpy(resize(images, MASK_SIZE)), state
+            )
+            parts.append(part)
+        return Observation(*map(torch.cat, zip(*parts, strict=True))), state
+
+    def observe(self, clip: np.ndarray | Observation) -> Observation:
+        """The slots of a clip's last 48 frames. `plan` and `rollout` take the result in place of the frames."""
+        return clip if isinstance(clip, Observation) else self.encode(check_frames(np.asarray(clip))[-CONTEXT:])[0]
+
+    def track(self, frames: np.ndarray) -> Tracks:
+        """Find and follow the objects of a clip."""
+        seen, (height, width) = self.encode(frames)[0], np.shape(frames[0])[:2]
+        masks = [
+            cv2.resize(mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT) for mask in _array(seen.masks)
+        ]
+        places = to_pixels(centres(seen.slots), width, height)
+        return Tracks(np.stack(masks), _array(places), _array(seen.held), _array(seen.is_object))
+
+    @torch.no_grad()
+    def rollout(self, clip: np.ndarray | Observation, actions: np.ndarray | None = None, horizon: int = 10) -> Future:
+        """Imagine `horizon` steps with no actions, or one step per action (H, K, 4). NaN leaves a slot to the model."""
+        seen, layout = self.observe(clip), (self.perception.config.slots, POSE)
+        if not 1 <= (horizon if actions is None else len(actions)) <= LONGEST_HORIZON:
+            raise WorldModelError(f"a rollout takes 1 to {LONGEST_HORIZON} steps")
+        given = seen.slots.new_tensor(np.full((horizon, *layout), np.nan) if actions is None else np.array(actions))
+        if given.shape[1:] != layout or (given.abs() > 2).any():
+            raise WorldModelError(f"actions must have the shape (H, {layout[0]}, {POSE}) and lie between -2 and 2")
+        driven = ~given.isnan().any(-1).all(0)
+        slots = torch.cat([seen.slots[-1:], Rollout(self.dynamics, seen.slots, seen.active, driven)(given[None])[0]])
+        masks = self.perception.decoder.masks(slots, seen.active[-1].expand(len(slots), -1), MASK_SIZE)
+        return _future(slots, masks, seen.active[-1])
+
+    @torch.no_grad()
+    def plan(
+        self,
+        clip: np.ndarray | Observation,
+        goal: object = "star",
+        planner: str | Planner = "gradient",
+        seed: int = 0,
+        config: PlanConfig | None = None,
+    ) -> Plan:
+        """Arrange the last frame's objects. `goal` is a shape's name, points at 128 px, an image or a file."""
+        config, wanted = config or PlanConfig(), read_goal(goal)
+        solver = config.planner(planner) if isinstance(planner, str) else planner
+        seen = self.observe(clip)
+        ids, places = self._objects(seen, "the clip's last frame")
+        if isinstance(wanted, np.ndarray):
+            layout, (chosen, vertices) = self._match_image(seen.slots[-1, ids], places, wanted)
+        else:
+            layout = wanted(len(ids))
+            chosen, vertices = assign(places, layout.points)
+        ids, targets = ids[chosen], seen.slots.new_tensor(layout.points[vertices])
+
+        began = time.perf_counter()
+        task = Arrangement(self.dynamics, self.perception.decoder, seen.slots, seen.active, ids, targets, config)
+        best = task.solve(solver, torch.Generator().manual_seed(seed))
+        seconds = time.perf_counter() - began
+        future, baseline = _future(best.slots, best.masks, seen.active[-1]), task.straight().outcome
+        return Plan(
+            _array(best.actions), _array(ids), _array(targets), layout.outline, future, best.outcome, baseline, seconds
+        )
+
+    def _objects(self, seen: Observation, where: str) -> tuple[Tensor, np.ndarray]:
+        """The slots of the objects that show on the last frame, and their decoded masks' centres."""
+        ids = (seen.is_object[-1] & seen.active[-1]).nonzero()[:, 0]
+        places, areas = mask_centres(self.perception.decoder.masks(seen.slots[-1], seen.active[-1], MASK_SIZE), ids)
+        if not areas.any():
+            raise NoObjectError(f"no object found in {where}")
+        return ids[areas > 0], _array(places[areas > 0])
+
+    def _match_image(
+        self, slots: Tensor, places: np.ndarray, image: np.ndarray
+    ) -> tuple[Layout, tuple[np.ndarray, ...]]:
+        """Pair objects with those of a goal image by appearance. Distance only settles ties between look-alikes."""
+        shown = self.encode(np.stack([image] * 2))[0]  # The second look lets slots merge.
+        ids, points = self._objects(shown, "the goal image")
+        here, there = (self.perception.encoder.corrector.keys(s[:, :-POSE]) for s in (slots, shown.slots[-1, ids]))
+        distances = np.linalg.norm(places[:, None] - points, axis=-1) / MASK_SIZE
+        return Layout(points, np.empty((0, 2))), linear_sum_assignment(0.05 * distances - _array(here @ there.T))
+
+
+def _array(tensor: Tensor) -> np.ndarray:
+    return tensor.cpu().numpy()
+
+
+def _future(slots: Tensor, masks: Tensor, active: Tensor) -> Future:
+    return Future(
+        _array(masks.byte()), _array(to_pixels(centres(slots), MASK_SIZE, MASK_SIZE)), _array(slots), _array(active)
+    )

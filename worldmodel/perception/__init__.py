@@ -1,0 +1,1 @@
+"""From frames to slots, and from slots back to masks."""

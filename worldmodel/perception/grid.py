@@ -1,0 +1,82 @@
+"""The grid that slot attention reads: per patch, its features and a summary of the object pixels inside it.
+
+Coordinates run from -1 to 1 between the image's edges, x first. Summing cells gives a mask's exact pixel moments, so
+positions are finer than a patch.
+"""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+MAX_REGIONS = 32
+SMALLEST_REGION = 12  # Pixels of the figure mask.
+
+
+class Grid(NamedTuple):
+    features: Tensor  # (..., N, D)
+    cells: Tensor  # (..., N, 8): the figure's share of the patch, then its mean x, y, x^2, y^2, r, g, b
+    regions: Tensor  # (..., N): the connected part of the figure that fills most of the patch; 0 for none
+
+    @property
+    def mass(self) -> Tensor:
+        return self.cells[..., 0]
+
+    @property
+    def code(self) -> Tensor:
+        """The position grid c_n."""
+        return self.cells[..., 1:5]
+
+    @property
+    def colour(self) -> Tensor:
+        return self.cells[..., 5:]
+
+    def at(self, step: int) -> "Grid":
+        """One frame of a batch of clips (B, T, N, ...)."""
+        return Grid(*(part[:, step] for part in self))
+
+
+def coordinates(side: int, device: torch.device | None = None) -> Tensor:
+    """The centres (side * side, 2) of a square grid's cells, row by row."""
+    axis = (torch.arange(side, device=device) + 0.5) * 2 / side - 1
+    return torch.cartesian_prod(axis, axis).flip(-1)
+
+
+def position_code(points: Tensor) -> Tensor:
+    return torch.cat([points, points.square()], -1)
+
+
+def pose_from_code(code: Tensor) -> Tensor:
+    """A mean of position codes (..., 4) -> the position stream: centre x, y and log standard deviation x, y."""
+    centre = code[..., :2]
+    return torch.cat([centre, 0.5 * ((code[..., 2:] - centre.square()).clamp(min=0) + 1e-4).log()], -1)
+
+
+def connected_regions(figure: Tensor) -> Tensor:
+    """Masks (B, S, S) -> the index of each pixel's connected region, largest first; 0 for ground and specks."""
+    result = []
+    for mask in figure.byte().cpu().numpy():
+        count, labels, stats, _ = cv2.connectedComponentsWithStats(mask, connectivity=4)
+        areas = stats[1:, cv2.CC_STAT_AREA]
+        kept = np.argsort(-areas, kind="stable")[: min(MAX_REGIONS - 1, int((areas >= SMALLEST_REGION).sum()))]
+        rank = np.zeros(count, np.int64)
+        rank[kept + 1] = np.arange(1, len(kept) + 1)
+        result.append(rank.take(np.asarray(labels, np.intp)))
+    return torch.from_numpy(np.stack(result)).to(figure.device)
+
+
+def make_grid(features: Tensor, pixels: Tensor, regions: Tensor) -> Grid:
+    """Features (B, N, D), pixels (B, S, S, 3) and pixel regions (B, S, S) -> the grid."""
+    (batch, size, _), side = regions.shape, round(features.shape[1] ** 0.5)
+    code = position_code(coordinates(size, pixels.device)).view(size, size, 4).expand(batch, -1, -1, -1)
+    values = F.pad(torch.cat([code, pixels / 64 - 2], -1), (1, 0), value=1) * (regions > 0)[..., None]
+    sums = F.adaptive_avg_pool2d(values.permute(0, 3, 1, 2), side).flatten(2).mT
+    cells = torch.cat([sums[..., :1], sums[..., 1:] / sums[..., :1].clamp(min=1e-6)], -1)
+
+    line = torch.arange(size, device=pixels.device) * side // size
+    bins = ((line[:, None] * side + line) * MAX_REGIONS + regions).flatten(1)
+    counts = cells.new_zeros(batch, side * side * MAX_REGIONS).scatter_add_(1, bins, (regions > 0).flatten(1).float())
+    return Grid(features, cells, counts.view(batch, -1, MAX_REGIONS).argmax(-1))

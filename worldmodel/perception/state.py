@@ -1,0 +1,60 @@
+"""Slots, and what the encoder carries from one frame to the next.
+
+A slot is 60 appearance values followed by the position stream: centre x, y and log standard deviation x, y, in
+coordinates that run from -1 to 1 across the image. Slot 0 is the background.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+POSE = 4
+WHOLE_IMAGE = (0.0, 0.0, -0.5 * math.log(3), -0.5 * math.log(3))
+
+
+class State(NamedTuple):
+    appearance: Tensor  # (B, K, A)
+    pose: Tensor  # (B, K, 4)
+    velocity: Tensor  # (B, K, 2), the centre's last change
+    alive: Tensor  # (B, K): the slot stands for an object, seen or not
+    visible: Tensor  # (B, K): it owns patches of this frame
+    seen: Tensor  # (B, K): frames on which it was visible
+    idle: Tensor  # (B, K): frames since it was last visible
+    apart: Tensor  # (B, K, K): frames on which two slots lay in separate regions
+
+    @classmethod
+    def empty(cls, batch: int, slots: int, width: int, device: torch.device) -> "State":
+        """Before the first frame: the background and no objects."""
+        zeros = torch.zeros(batch, slots, device=device)
+        background = (torch.arange(slots, device=device) == 0).expand(batch, -1)
+        pose = torch.tensor(WHOLE_IMAGE, device=device).expand(batch, slots, -1)
+        appearance, velocity, apart = (zeros.new_zeros(batch, slots, size) for size in (width, 2, slots))
+        return cls(appearance, pose, velocity, background, background, zeros, zeros + 1e4, apart)
+
+    @property
+    def slots(self) -> Tensor:
+        return torch.cat([self.appearance, self.pose], -1)
+
+    def turned(self) -> "State":
+        """The detached start of a stream that runs the other way in time."""
+        return State(*(part.detach() for part in self._replace(velocity=-self.velocity)))
+
+
+def centres(slots: Tensor) -> Tensor:
+    return slots[..., -POSE : -POSE + 2]
+
+
+def extents(slots: Tensor) -> Tensor:
+    """Standard deviations x, y. A disc's radius is twice this."""
+    return slots[..., -2:].exp()
+
+
+def to_pixels(points: Tensor, width: int, height: int) -> Tensor:
+    """Coordinates in [-1, 1] -> x, y in pixels, the top-left pixel's centre being 0, 0."""
+    return (points + 1) * points.new_tensor([width, height]) / 2 - 0.5
+
+
+def from_pixels(points: Tensor, width: int, height: int) -> Tensor:
+    return (points + 0.5) * 2 / points.new_tensor([width, height]) - 1

@@ -1,0 +1,55 @@
+"""The settings of training. The defaults train the bundled model."""
+
+import math
+from dataclasses import dataclass, field
+
+from worldmodel.errors import WorldModelError
+
+
+@dataclass
+class Schedule:
+    steps: int = 1000
+    batch: int = 16
+    learning_rate: float = 3e-3
+    weight_decay: float = 0.05
+    clip: float = 1.0
+    mixed_precision: str = "no"  # Or "bf16" or "fp16".
+
+    def __post_init__(self) -> None:
+        if self.steps < 1 or self.batch < 1:
+            raise WorldModelError(f"steps and batch must be at least 1, not {self.steps} and {self.batch}")
+
+    def rate(self, step: int) -> float:
+        """A linear warm-up over 5% of the steps, then a cosine."""
+        progress = (step + 0.5) / self.steps
+        return self.learning_rate * min(progress / 0.05, 1) * (0.5 + 0.5 * math.cos(math.pi * progress))
+
+
+@dataclass
+class EncoderLoss:
+    frames: int = 4
+    patches: int = 48  # Decoded per frame; about half lie on objects.
+    contrast: float = 0.5
+    temperature: float = 0.1
+    cycle: float = 1.0  # The weight of ICC's backward stream; 0 turns it off.
+    grouping: float = 4.0
+    prediction: float = 1.0
+    agreement: float = 1.0
+
+
+@dataclass
+class DynamicsLoss:
+    centre_weight: float = 88.7  # Against 1 per appearance value, each in units of its typical change.
+    extent_weight: float = 8.0
+    all_given: float = 0.45  # The share of sequences with every action given.
+    none_given: float = 0.45  # The rest have a random half of their slots' actions.
+    drifted: float = 0.3  # The share of all-given sequences whose objects are also moved along random paths.
+
+
+@dataclass
+class TrainingConfig:
+    figure: Schedule = field(default_factory=lambda: Schedule(steps=4000, batch=12))
+    encoder: Schedule = field(default_factory=lambda: Schedule(steps=2000, batch=8))
+    dynamics: Schedule = field(default_factory=lambda: Schedule(steps=6000, batch=24))
+    encoder_loss: EncoderLoss = field(default_factory=EncoderLoss)
+    dynamics_loss: DynamicsLoss = field(default_factory=DynamicsLoss)

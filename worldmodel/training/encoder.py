@@ -1,0 +1,117 @@
+"""The encoder's objective: reconstruction and contrast on a forward stream and on ICC's chained backward stream.
+
+Three smaller terms teach what the slot lifecycle and the planner rely on: which patches belong together, where a slot
+will be next, and decoded masks that agree with the attention.
+"""
+
+import math
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from worldmodel.data.store import Store
+from worldmodel.perception.corrector import Corrector
+from worldmodel.perception.decoder import Decoder
+from worldmodel.perception.encoder import Encoder, Step
+from worldmodel.perception.grid import MAX_REGIONS, Grid, coordinates
+from worldmodel.perception.predictor import BACKWARD
+from worldmodel.training.config import EncoderLoss
+from worldmodel.training.loop import Batches, Objective
+from worldmodel.training.windows import Windows
+from worldmodel.viz.drawing import PALETTE
+
+
+def contrast_loss(earlier: Tensor, later: Tensor, temperature: float) -> Tensor:
+    """Each appearance (M, A) must pick itself among the M of the frame before."""
+    logits = F.normalize(later, dim=-1) @ F.normalize(earlier, dim=-1).T / temperature
+    return F.cross_entropy(logits, torch.arange(len(logits), device=logits.device))
+
+
+def _roundness(grid: Grid) -> tuple[Tensor, Tensor]:
+    """Per patch (B, N), its region's mass, and its area over that of the ellipse with the same moments."""
+    members = F.one_hot(grid.regions, MAX_REGIONS).mT * grid.mass[:, None]
+    mass = members.sum(-1) + 1e-6
+    x, y, xx, yy, xy = (members @ torch.cat([grid.code, grid.code[..., :2].prod(-1, True)], -1)).movedim(-1, 0) / mass
+    ellipse = 4 * math.pi * ((xx - x * x) * (yy - y * y) - (xy - x * y) ** 2).clamp(min=1e-8).sqrt()
+    return mass.gather(1, grid.regions), (4 * mass / members.shape[-1] / ellipse).clamp(max=1).gather(1, grid.regions)
+
+
+def grouping_loss(corrector: Corrector, grid: Grid, appearance_grid: Tensor, patches: int = 48) -> Tensor:
+    """Patches of separate regions belong to different objects; those of one compact region probably to the same."""
+    region_mass, roundness = _roundness(grid)
+    priority = grid.mass * torch.rand_like(grid.mass).sqrt() / region_mass.clamp(min=1) ** 0.25
+    pick = torch.arange(len(priority))[:, None], priority.topk(min(patches, priority.shape[1])).indices
+    keys, regions, points = corrector.keys(appearance_grid[pick]), grid.regions[pick], grid.code[pick][..., :2]
+    logits, same = corrector.affinity(keys, keys), regions[:, :, None] == regions[:, None]
+    solid = (2 * grid.mass[pick]).clamp(max=1)
+    pairs = solid[:, :, None] * solid[:, None] * (1 - torch.eye(solid.shape[1], device=solid.device))
+    together = pairs * same * (roundness**50 / region_mass.clamp(min=4))[pick][..., None]
+    apart = pairs * ~same * torch.exp(-3 * torch.cdist(points, points))
+    pull = -torch.log(0.15 + 0.85 * logits.sigmoid())  # Bounded, since a region may hold two objects after all.
+    return (together * pull).sum() / (together.sum() + 1e-6) + (apart * F.softplus(logits)).sum() / (apart.sum() + 1e-6)
+
+
+class EncoderObjective(Objective):
+    def __init__(self, encoder: Encoder, decoder: Decoder, weights: EncoderLoss) -> None:
+        super().__init__()
+        self.encoder, self.decoder, self.weights = encoder, decoder, weights
+
+    def _stream_terms(self, steps: list[Step], grids: Grid, previous: list[Step | None]) -> dict[str, Tensor]:
+        """The losses of one stream. `previous` holds the step that each one was computed from."""
+        weights, features, mass = self.weights, grids.features.flatten(0, 1), grids.mass.flatten(0, 1)
+        slots = torch.stack([step.state.slots for step in steps], 1).flatten(0, 1)
+        visible = torch.stack([step.state.visible for step in steps], 1).flatten(0, 1)
+        attention = torch.stack([step.attention.detach() for step in steps], 1).flatten(0, 1)
+        side = round(mass.shape[1] ** 0.5)
+        near_figure = F.max_pool2d(mass.view(-1, 1, side, side), 3, 1, 1).flatten(1)
+        chosen = torch.multinomial(0.1 + near_figure, min(weights.patches, side * side))
+        pick = torch.arange(len(mass))[:, None], chosen
+        decoded = self.decoder(slots, visible, coordinates(side, mass.device)[chosen])
+
+        pairs = [(before.state, step) for before, step in zip(previous, steps, strict=True) if before is not None]
+        contrast = [
+            contrast_loss(s.appearance[n.followed], n.reading[n.followed], weights.temperature) for s, n in pairs
+        ]
+        missed = torch.cat([(step.expected_pose - step.state.pose.detach())[step.followed] for _, step in pairs])
+        agreement = attention.mT[pick] * visible[:, None] * decoded.alpha.log_softmax(1).mT
+        return {
+            "reconstruction": F.mse_loss(decoded.features, features[pick]),
+            "contrast": weights.contrast * torch.stack(contrast).mean(),
+            "prediction": weights.prediction * (missed.abs() * missed.new_tensor([10, 10, 1, 1])).mean(),
+            "agreement": -weights.agreement * agreement.sum(-1).mean(),
+        }
+
+    def _forward_stream(self, grids: Grid) -> tuple[Tensor, list[Step]]:
+        appearance_grids = self.encoder.corrector.embed(grids.features, grids.colour)
+        return appearance_grids, self.encoder.run(self.encoder.start(len(appearance_grids)), grids, appearance_grids)
+
+    def forward(self, *batch: Tensor) -> dict[str, Tensor]:
+        grids = Grid(*batch)
+        appearance_grids, steps = self._forward_stream(grids)
+        terms = self._stream_terms(steps, grids, [None, *steps[:-1]])
+        if self.weights.cycle:
+            earlier = Grid(*(part[:, :-1] for part in grids))
+            last = steps[-1]._replace(state=steps[-1].state.turned())
+            back = self.encoder.run(last.state, earlier, appearance_grids[:, :-1], BACKWARD)
+            backward_terms = self._stream_terms(back, earlier, [*back[1:], last])
+            terms |= {f"backward_{name}": self.weights.cycle * term for name, term in backward_terms.items()}
+        frames = Grid(*(part.flatten(0, 1) for part in grids))
+        grouping = grouping_loss(self.encoder.corrector, frames, appearance_grids.flatten(0, 1))
+        return terms | {"grouping": self.weights.grouping * grouping}
+
+    def picture(self, *batch: Tensor) -> np.ndarray:
+        states = [step.state for step in self._forward_stream(Grid(*(part[:6] for part in batch)))[1]]
+        masks = [self.decoder.masks(state.slots, state.visible, 96).flatten(0, 1) for state in states]
+        return PALETTE[torch.cat(masks, 1).cpu().numpy()]
+
+
+def grid_batches(grids: Store, frames: int) -> Batches:
+    windows = Windows(grids, frames)
+
+    def draw(rng: np.random.Generator, size: int) -> list[Tensor]:
+        features, cells, regions = windows.draw(rng, size)
+        return [features.float(), cells, regions.long()]
+
+    return draw

@@ -1,0 +1,94 @@
+"""The training stages in order. Each keeps its caches and checkpoints in a work folder, and resumes from them."""
+
+import hashlib
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from worldmodel.data.caching import POSITION_FILE, check_backbone, fill, read_inputs
+from worldmodel.data.store import Store
+from worldmodel.dynamics.ocvp import OCVP, DynamicsConfig
+from worldmodel.errors import WorldModelError
+from worldmodel.files import claim
+from worldmodel.perception.pipeline import Perception, PerceptionConfig
+from worldmodel.training.config import TrainingConfig
+from worldmodel.training.dynamics import DynamicsObjective, fit_scales, slot_batches
+from worldmodel.training.encoder import EncoderObjective, grid_batches
+from worldmodel.training.figure import FigureObjective, figure_batches
+from worldmodel.training.loop import fit
+from worldmodel.training.motion import FIGURE, motion_labels
+from worldmodel.training.windows import Windows
+
+
+def _digest(store: Store) -> str:
+    return hashlib.sha256("\n".join(store.clips()).encode()).hexdigest()[:16]
+
+
+def _fit_reducer(perception: Perception, features: Store) -> None:
+    sample = Windows(features, 1).draw(np.random.default_rng(0), 512)[1]
+    unwanted = torch.from_numpy(np.load(features.folder / POSITION_FILE)[: perception.config.position_rank])
+    perception.reducer.fit(sample.flatten(0, 2).float(), unwanted)
+
+
+def train_perception(
+    features: Store, config: PerceptionConfig, training: TrainingConfig, work: Path, seed: int, device: torch.device
+) -> tuple[Perception, dict[str, float]]:
+    """The reducer, the figure network, then the encoder and decoder. Also returns the last loss terms."""
+    torch.manual_seed(seed)
+    perception = Perception(config).eval()
+    check_backbone(features, perception)
+    Windows(features, training.encoder_loss.frames)  # Refuses clips that are too short before any work is done.
+    settings = {
+        "perception": asdict(config),
+        "figure": asdict(training.figure),
+        "seed": seed,
+        "clips": _digest(features),
+    }
+    claim(work / "figure" / "settings.json", settings)
+    claim(
+        work / "encoder" / "settings.json", {"encoder": asdict(training.encoder), "loss": asdict(training.encoder_loss)}
+    )
+    _fit_reducer(perception, features)
+
+    def label(clip: str) -> dict[str, np.ndarray]:
+        backbone_features, pixels = read_inputs(features, clip)
+        return {"labels": motion_labels(pixels, perception.reducer(backbone_features)).numpy()}
+
+    motion = fill(Store.create(work / "motion", "motion"), features.clips(), label)
+    if not any((motion.read(clip, "labels") == FIGURE).any() for clip in motion.clips()):
+        raise WorldModelError(
+            "no clip shows objects that move in front of a fixed camera, which the encoder learns from"
+        )
+    objective = FigureObjective(perception.reducer, perception.figure)
+    terms = fit(objective, figure_batches(features, motion), training.figure, work / "figure", seed, device)
+    perception.to(device)
+
+    def summarise(clip: str) -> dict[str, np.ndarray]:
+        grid = perception.grid(*(part.to(device) for part in read_inputs(features, clip)))[0]
+        arrays = {"features": grid.features.half(), "cells": grid.cells, "regions": grid.regions.byte()}
+        return {name: array.cpu().numpy() for name, array in arrays.items()}
+
+    batches = grid_batches(
+        fill(Store.create(work / "grids", "grids"), features.clips(), summarise), training.encoder_loss.frames
+    )
+    slot_objective = EncoderObjective(perception.encoder, perception.decoder, training.encoder_loss)
+    terms |= fit(slot_objective, batches, training.encoder, work / "encoder", seed, device)
+    return perception, terms
+
+
+def train_dynamics(
+    slots: Store, config: DynamicsConfig, training: TrainingConfig, work: Path, seed: int, device: torch.device
+) -> tuple[OCVP, dict[str, float]]:
+    torch.manual_seed(seed)
+    dynamics, windows = OCVP(config), Windows(slots, config.window + 1)
+    fit_scales(dynamics, windows)
+    settings = {
+        "dynamics": asdict(config),
+        "schedule": asdict(training.dynamics),
+        "loss": asdict(training.dynamics_loss),
+    }
+    claim(work / "dynamics" / "settings.json", {**settings, "seed": seed, "slots": slots.meta, "clips": _digest(slots)})
+    objective = DynamicsObjective(dynamics, training.dynamics_loss)
+    return dynamics, fit(objective, slot_batches(windows), training.dynamics, work / "dynamics", seed, device)
