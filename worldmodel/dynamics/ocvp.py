@@ -27,6 +27,7 @@ class DynamicsConfig:
     hidden: int = 128
     band: int = 4  # Frames that time attention sees, the present included.
     window: int = 14  # The training length, and the published form's window.
+    size_actions: bool = True  # The change of size goes round the bottleneck, which has room for motion only.
     causal: bool = True  # False gives the published form, which reruns its window for every step.
 
     def __post_init__(self) -> None:
@@ -66,14 +67,19 @@ class OCVP(nn.Module):
         self.embed_appearance = nn.Linear(config.slot_width - POSE, width)
         self.embed_motion = nn.Linear(2 * POSE + 1, width)
         self.bottleneck = nn.Sequential(nn.Linear(POSE, 32), nn.SiLU(), nn.Linear(32, 2))
-        self.blocks = nn.ModuleList(Block(width, config.heads, config.hidden, config.band) for _ in range(config.depth))
+        code_width = 5 if config.size_actions else 3
+        self.blocks = nn.ModuleList(Block(width, config.heads, config.hidden, config.band, code_width) for _ in range(config.depth))
+        self.log_locality = nn.Parameter(torch.linspace(-1, 2.5, config.heads)[:, None, None])
         self.head = nn.Linear(width, config.slot_width)
         nn.init.zeros_(self.head.weight)
 
     def _code(self, actions: Tensor) -> Tensor:
         """Two values from the bottleneck, and the "absent" token, which no action can imitate."""
         absent = actions.isnan().any(-1, keepdim=True)
-        code = self.bottleneck(actions.masked_fill(absent, 0) / self.step_size[-POSE:])
+        actions = actions.masked_fill(absent, 0) / self.step_size[-POSE:]
+        code = self.bottleneck(actions)
+        if self.config.size_actions:
+            code = torch.cat([code, actions[..., 2:]], -1)
         return torch.cat([code * ~absent, absent], -1)
 
     def _empty_cache(self, slots: Tensor) -> Cache:
@@ -97,7 +103,10 @@ class OCVP(nn.Module):
         motion = torch.cat([standard[..., -POSE:], velocity.clamp(-6, 6) * lagged[1], lagged[1]], -1)
         tokens = self.embed_motion(motion) + self.embed_appearance(0.3 * self.appearance_dropout(standard[..., :-POSE]))
 
-        slot_bias = (HIDDEN * ~active).to(tokens.dtype).flatten(0, 1)[:, None, None]
+        # Each head has its own preference for near slots, since objects meet only when they are close.
+        places = pose[..., :2].flatten(0, 1)
+        distances = ((places[:, :, None] - places[:, None]).square().sum(-1) + 1e-4).sqrt()
+        slot_bias = HIDDEN * ~active.flatten(0, 1)[:, None, None] - self.log_locality.exp() * distances[:, None]
         if self.config.causal:
             time_bias = HIDDEN * ~lagged[:band]
         else:

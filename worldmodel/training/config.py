@@ -43,6 +43,7 @@ class DynamicsLoss:
     extent_weight: float = 8.0
     all_given: float = 0.45  # The share of sequences with every action given.
     none_given: float = 0.45  # The rest have a random half of their slots' actions.
+    most_slots: int = 8  # Per training sequence.
     drifted: float = 0.3  # The share of all-given sequences whose objects are also moved along random paths.
 
 

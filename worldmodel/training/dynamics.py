@@ -75,12 +75,13 @@ class DynamicsObjective(Objective):
         }
 
 
-def slot_batches(windows: Windows) -> Batches:
+def slot_batches(windows: Windows, most_slots: int) -> Batches:
     def draw(rng: np.random.Generator, size: int) -> list[Tensor]:
-        """Slots that are never active are mostly left out: the model has no use for a slot's index."""
+        """The background and a random choice of the slots in use: the model has no use for a slot's index."""
         active, slots = windows.draw(rng, size)
-        used = active.any(1)
-        order = (~used).byte().argsort(dim=1, stable=True)[:, None, : int(used.sum(1).max())]
+        priority = active.any(1) * torch.from_numpy(1 + rng.random((size, active.shape[2])))
+        priority[:, 0] = 2
+        order = priority.argsort(dim=1, descending=True, stable=True)[:, None, :most_slots]
         return [active.take_along_dim(order, 2), slots.float().take_along_dim(order[..., None], 2)]
 
     return draw
