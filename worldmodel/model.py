@@ -83,7 +83,9 @@ class WorldModel:
             raise WorldModelError(f"a rollout takes 1 to {LONGEST_HORIZON} steps")
         given = seen.slots.new_tensor(np.full((horizon, *layout), np.nan) if actions is None else np.array(actions))
         if given.shape[1:] != layout or (given.abs() > given.new_tensor([2, 2, 5, 5])).any():
-            raise WorldModelError(f"actions must have the shape (H, {layout[0]}, {POSE}) and stay within the image, which is 2 wide")
+            raise WorldModelError(
+                f"actions must have the shape (H, {layout[0]}, {POSE}) and stay within the image, which is 2 wide"
+            )
         driven = ~given.isnan().any(-1).all(0)
         slots = torch.cat([seen.slots[-1:], Rollout(self.dynamics, seen.slots, seen.active, driven)(given[None])[0]])
         masks = self.perception.decoder.masks(slots, seen.active[-1].expand(len(slots), -1), MASK_SIZE)

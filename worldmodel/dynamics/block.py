@@ -37,7 +37,9 @@ class Block(nn.Module):
     def __init__(self, width: int, heads: int, hidden: int, band: int, code_width: int) -> None:
         super().__init__()
         self.heads, self.band = heads, band
-        self.modulation = nn.Parameter(0.3 * torch.randn(4, code_width, width))  # Two scales and shifts, from the action's code.
+        self.modulation = nn.Parameter(
+            0.3 * torch.randn(4, code_width, width)
+        )  # Two scales and shifts, from the action's code.
         self.slot_qkv, self.time_qkv = nn.Linear(width, 3 * width), nn.Linear(width, 3 * width)
         self.slot_out, self.time_out = nn.Linear(width, width), nn.Linear(width, width, bias=False)
         self.lag_bias = nn.Parameter(torch.zeros(band, 1, 1, 1, heads))

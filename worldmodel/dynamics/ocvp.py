@@ -68,7 +68,9 @@ class OCVP(nn.Module):
         self.embed_motion = nn.Linear(2 * POSE + 1, width)
         self.bottleneck = nn.Sequential(nn.Linear(POSE, 32), nn.SiLU(), nn.Linear(32, 2))
         code_width = 5 if config.size_actions else 3
-        self.blocks = nn.ModuleList(Block(width, config.heads, config.hidden, config.band, code_width) for _ in range(config.depth))
+        self.blocks = nn.ModuleList(
+            Block(width, config.heads, config.hidden, config.band, code_width) for _ in range(config.depth)
+        )
         self.log_locality = nn.Parameter(torch.linspace(-1, 2.5, config.heads)[:, None, None])
         self.head = nn.Linear(width, config.slot_width)
         nn.init.zeros_(self.head.weight)

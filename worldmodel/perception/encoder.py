@@ -43,36 +43,35 @@ class Encoder(nn.Module):
         keys, regions = corrector.keys(appearance_grid), F.one_hot(grid.regions, MAX_REGIONS).float()
         background = torch.arange(self.slots, device=mass.device) == 0
         appearance, expected_pose = self.predictor(state, direction)
-        likeness = corrector.affinity(corrector.keys(appearance), keys)
 
-        def attend(logits: Tensor, taking_part: Tensor, no_slot: float) -> tuple[Tensor, Tensor, Tensor]:
+        def attend(looks: Tensor, pose: Tensor, taking_part: Tensor, no_slot: float) -> tuple[Tensor, Tensor, Tensor]:
             """Shares (B, K, N) with each slot kept to its best region; that region; and whether the slot shows."""
+            logits = corrector.affinity(corrector.keys(looks), keys) + corrector.spotlight(pose, grid)
             with torch.no_grad():
                 support, home = (_compete(logits, taking_part, no_slot) * mass @ regions).max(-1)
                 shows = (support > rules.least_visible) | background
             outside = grid.regions[:, None] != home[..., None]
             return _compete(logits - rules.other_region * outside, shows, no_slot), home, shows
 
-        shares, _, visible = attend(likeness + corrector.spotlight(expected_pose, grid), state.alive, rules.unexplained)
-        pose = corrector.read(shares * mass, appearance_grid, grid)[1]
+        # A followed slot searches with what it has just read, so an object that turns a new face is not taken for a
+        # new one. A slot that was out of sight searches with what it remembers.
+        shares, _, visible = attend(appearance, expected_pose, state.alive, rules.unexplained)
+        reading, pose = corrector.read(shares * mass, appearance_grid, grid)
+        looks = torch.where(state.visible[..., None], reading, appearance)
         with torch.no_grad():
-            unexplained = attend(likeness + corrector.spotlight(pose, grid), visible, rules.unexplained)[0][:, 0]
+            unexplained = attend(looks, pose, visible, rules.unexplained)[0][:, 0]
             seeds = births(corrector.affinity(keys, keys), unexplained, grid, state._replace(visible=visible), rules)
         born = seeds.any(-1)
-        seed_appearance, seed_pose = corrector.read(seeds, appearance_grid, grid)
-        appearance = torch.where(born[..., None], seed_appearance, appearance)
-        pose = torch.where(born[..., None], seed_pose, pose)
-
-        queries = corrector.keys(appearance)
-        logits = corrector.affinity(queries, keys) + corrector.spotlight(pose, grid)
-        shares, home, visible = attend(logits, visible | born, LAST_RESORT)
+        seed_looks, seed_pose = corrector.read(seeds, appearance_grid, grid)
+        looks, pose = torch.where(born[..., None], seed_looks, looks), torch.where(born[..., None], seed_pose, pose)
+        shares, home, visible = attend(looks, pose, visible | born, LAST_RESORT)
         attention = shares * mass + background[:, None] * (1 - mass)
 
         with torch.no_grad():
             separate = (home[:, :, None] != home[:, None]) & visible[:, :, None] & visible[:, None]
             apart = state.apart * (~born[:, :, None] & ~born[:, None]) + separate
             history = state._replace(visible=visible, seen=state.seen * ~born, apart=apart)
-            taker = merges(queries, attention, separate, history, rules)
+            taker = merges(corrector.keys(looks), attention, separate, history, rules)
             kept = taker == torch.arange(self.slots, device=mass.device)
         attention = F.one_hot(taker, self.slots).float().mT @ attention
         visible = visible & kept

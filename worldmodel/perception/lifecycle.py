@@ -15,7 +15,7 @@ from worldmodel.perception.state import State
 
 @dataclass
 class LifecycleConfig:
-    unexplained: float = -4.5  # The attention logit below which a patch counts as unexplained.
+    unexplained: float = -5.5  # The attention logit below which a patch counts as unexplained.
     other_region: float = 6.0  # Taken off a slot's logit outside its own region.
     least_visible: float = 0.2  # Patches' worth of figure that keep a slot visible, or that start one in a new region.
     least_split: float = 1.5  # Patches' worth that start a slot in a region that already has one.

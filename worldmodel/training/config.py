@@ -27,7 +27,7 @@ class Schedule:
 
 @dataclass
 class EncoderLoss:
-    frames: int = 4
+    frames: int = 5
     patches: int = 48  # Decoded per frame; about half lie on objects.
     contrast: float = 0.5
     temperature: float = 0.1
@@ -50,7 +50,7 @@ class DynamicsLoss:
 @dataclass
 class TrainingConfig:
     figure: Schedule = field(default_factory=lambda: Schedule(steps=4000, batch=12))
-    encoder: Schedule = field(default_factory=lambda: Schedule(steps=2000, batch=8))
-    dynamics: Schedule = field(default_factory=lambda: Schedule(steps=6000, batch=24))
+    encoder: Schedule = field(default_factory=lambda: Schedule(steps=1600, batch=8))
+    dynamics: Schedule = field(default_factory=lambda: Schedule(steps=9000, batch=24, learning_rate=5e-3))
     encoder_loss: EncoderLoss = field(default_factory=EncoderLoss)
     dynamics_loss: DynamicsLoss = field(default_factory=DynamicsLoss)

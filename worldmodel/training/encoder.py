@@ -4,20 +4,18 @@ Three smaller terms teach what the slot lifecycle and the planner rely on: which
 will be next, and decoded masks that agree with the attention.
 """
 
-import math
-
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from worldmodel.data.store import Store
-from worldmodel.perception.corrector import Corrector
 from worldmodel.perception.decoder import Decoder
 from worldmodel.perception.encoder import Encoder, Step
-from worldmodel.perception.grid import MAX_REGIONS, Grid, coordinates
+from worldmodel.perception.grid import Grid, coordinates
 from worldmodel.perception.predictor import BACKWARD
 from worldmodel.training.config import EncoderLoss
+from worldmodel.training.grouping import grouping_loss
 from worldmodel.training.loop import Batches, Objective
 from worldmodel.training.windows import Windows
 from worldmodel.viz.drawing import PALETTE
@@ -27,30 +25,6 @@ def contrast_loss(earlier: Tensor, later: Tensor, temperature: float) -> Tensor:
     """Each appearance (M, A) must pick itself among the M of the frame before."""
     logits = F.normalize(later, dim=-1) @ F.normalize(earlier, dim=-1).T / temperature
     return F.cross_entropy(logits, torch.arange(len(logits), device=logits.device))
-
-
-def _roundness(grid: Grid) -> tuple[Tensor, Tensor]:
-    """Per patch (B, N), its region's mass, and its area over that of the ellipse with the same moments."""
-    members = F.one_hot(grid.regions, MAX_REGIONS).mT * grid.mass[:, None]
-    mass = members.sum(-1) + 1e-6
-    x, y, xx, yy, xy = (members @ torch.cat([grid.code, grid.code[..., :2].prod(-1, True)], -1)).movedim(-1, 0) / mass
-    ellipse = 4 * math.pi * ((xx - x * x) * (yy - y * y) - (xy - x * y) ** 2).clamp(min=1e-8).sqrt()
-    return mass.gather(1, grid.regions), (4 * mass / members.shape[-1] / ellipse).clamp(max=1).gather(1, grid.regions)
-
-
-def grouping_loss(corrector: Corrector, grid: Grid, appearance_grid: Tensor, patches: int = 48) -> Tensor:
-    """Patches of separate regions belong to different objects; those of one compact region probably to the same."""
-    region_mass, roundness = _roundness(grid)
-    priority = grid.mass * torch.rand_like(grid.mass).sqrt() / region_mass.clamp(min=1) ** 0.25
-    pick = torch.arange(len(priority))[:, None], priority.topk(min(patches, priority.shape[1])).indices
-    keys, regions, points = corrector.keys(appearance_grid[pick]), grid.regions[pick], grid.code[pick][..., :2]
-    logits, same = corrector.affinity(keys, keys), regions[:, :, None] == regions[:, None]
-    solid = (2 * grid.mass[pick]).clamp(max=1)
-    pairs = solid[:, :, None] * solid[:, None] * (1 - torch.eye(solid.shape[1], device=solid.device))
-    together = pairs * same * (roundness**50 / region_mass.clamp(min=4))[pick][..., None]
-    apart = pairs * ~same * torch.exp(-3 * torch.cdist(points, points))
-    pull = -torch.log(0.15 + 0.85 * logits.sigmoid())  # Bounded, since a region may hold two objects after all.
-    return (together * pull).sum() / (together.sum() + 1e-6) + (apart * F.softplus(logits)).sum() / (apart.sum() + 1e-6)
 
 
 class EncoderObjective(Objective):
@@ -97,8 +71,7 @@ class EncoderObjective(Objective):
             back = self.encoder.run(last.state, earlier, appearance_grids[:, :-1], BACKWARD)
             backward_terms = self._stream_terms(back, earlier, [*back[1:], last])
             terms |= {f"backward_{name}": self.weights.cycle * term for name, term in backward_terms.items()}
-        frames = Grid(*(part.flatten(0, 1) for part in grids))
-        grouping = grouping_loss(self.encoder.corrector, frames, appearance_grids.flatten(0, 1))
+        grouping = grouping_loss(self.encoder.corrector, grids, appearance_grids)
         return terms | {"grouping": self.weights.grouping * grouping}
 
     def picture(self, *batch: Tensor) -> np.ndarray:

@@ -91,4 +91,11 @@ def train_dynamics(
     }
     claim(work / "dynamics" / "settings.json", {**settings, "seed": seed, "slots": slots.meta, "clips": _digest(slots)})
     objective = DynamicsObjective(dynamics, training.dynamics_loss)
-    return dynamics, fit(objective, slot_batches(windows, training.dynamics_loss.most_slots), training.dynamics, work / "dynamics", seed, device)
+    return dynamics, fit(
+        objective,
+        slot_batches(windows, training.dynamics_loss.most_slots),
+        training.dynamics,
+        work / "dynamics",
+        seed,
+        device,
+    )

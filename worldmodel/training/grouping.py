@@ -1,0 +1,66 @@
+"""Teaching the affinity which patches belong to one object, from the figure's connected regions alone.
+
+Patches of separate regions belong to different objects. Those of one compact region probably belong to the same, and
+so do those of the region that it turns into on later frames.
+"""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from worldmodel.perception.corrector import Corrector
+from worldmodel.perception.grid import MAX_REGIONS, Grid
+
+PATCHES = 40  # Compared per frame.
+COMPACTNESS_POWER = 50  # Touching objects make a region only a few percent less compact.
+DOUBT = 0.15  # The chance that a compact region holds two objects after all.
+
+
+def _compactness(members: Tensor, code: Tensor) -> Tensor:
+    """Each region's area (..., R) over that of the ellipse with the same moments."""
+    mass = members.sum(-1) + 1e-6
+    x, y, xx, yy, xy = (members @ torch.cat([code, code[..., :2].prod(-1, True)], -1)).movedim(-1, 0) / mass
+    ellipse = 4 * math.pi * ((xx - x * x) * (yy - y * y) - (xy - x * y) ** 2).clamp(min=1e-8).sqrt()
+    return (4 * mass / members.shape[-1] / ellipse).clamp(max=1)
+
+
+def _successors(members: Tensor) -> Tensor:
+    """(B, T, R, R): 1 where a region of the first frame has become a region of frame t, without joining or parting."""
+    mass = members.sum(-1)
+    meets = (members[:, :-1].sqrt() @ members[:, 1:].sqrt().mT) > 0.15 * mass[:, :-1, :, None].clamp(min=1)
+    similar = (mass[:, :-1, :, None] / (mass[:, 1:, None] + 1e-6)).log().abs() < 0.5
+    links = (meets & similar & (meets.sum(-1, True) == 1) & (meets.sum(-2, True) == 1)).float()
+    chain = [torch.eye(MAX_REGIONS, device=mass.device).expand(len(mass), -1, -1)]
+    for link in links.unbind(1):
+        chain.append(chain[-1] @ link)
+    return torch.stack(chain, 1)
+
+
+def _pair_loss(logits: Tensor, together: Tensor, apart: Tensor) -> Tensor:
+    pull, push = -torch.log(DOUBT + (1 - DOUBT) * logits.sigmoid()), F.softplus(logits)
+    return (together * pull).sum() / (together.sum() + 1e-6) + (apart * push).sum() / (apart.sum() + 1e-6)
+
+
+def grouping_loss(corrector: Corrector, grids: Grid, appearance_grids: Tensor) -> Tensor:
+    """For clips (B, T, N, ...): pairs within each frame, and pairs between the first frame and each later one."""
+    regions = F.one_hot(grids.regions, MAX_REGIONS).float()
+    members = regions.mT * grids.mass[..., None, :]
+    mass, compactness = members.sum(-1, True), _compactness(members, grids.code)[..., None]
+    priority = grids.mass * torch.rand_like(grids.mass).sqrt() / (regions @ mass)[..., 0].clamp(min=1) ** 0.25
+    chosen = priority.topk(min(PATCHES, priority.shape[-1])).indices[..., None]
+    appearance, regions, cells = (part.take_along_dim(chosen, 2) for part in (appearance_grids, regions, grids.cells))
+    sample, keys = Grid(appearance, cells, regions), corrector.keys(appearance)
+    solid, points = (2 * sample.mass[..., None]).clamp(max=1), sample.code[..., :2]
+    single = regions @ (compactness**COMPACTNESS_POWER / mass.clamp(min=4))
+
+    same, pairs = regions @ regions.mT, solid * solid.mT * (1 - torch.eye(chosen.shape[2], device=keys.device))
+    near = torch.exp(-3 * torch.cdist(points, points))
+    within = _pair_loss(corrector.affinity(keys, keys), pairs * same * single, pairs * (1 - same) * near)
+
+    becomes = regions[:, :1] @ _successors(members)[:, 1:]
+    same, pairs = becomes @ regions[:, 1:].mT, solid[:, :1] * solid[:, 1:].mT * becomes.sum(-1, True)
+    near = torch.exp(-3 * torch.cdist(points[:, :1], points[:, 1:]))
+    logits = corrector.affinity(keys[:, :1], keys[:, 1:])
+    return (within + _pair_loss(logits, pairs * same * single[:, :1], pairs * (1 - same) * near)) / 2
