@@ -1,6 +1,6 @@
 # @package _global_
 # Plain tabletop scenes only: from nothing to a model that plans, in minutes on two cores.
-scenes: {thrown: 0, tabletop: 80, scenery: 0}
+scenes: {thrown: 0, tabletop: 80, assorted: 0, scenery: 0}
 training:
   figure: {steps: 600}
   encoder: {steps: 400}

@@ -1,6 +1,6 @@
 # @package _global_
 # Runs every stage in seconds, to check a set-up. The model that it gives is of no use.
-scenes: {thrown: 0, tabletop: 2, scenery: 0, frames: 8}
+scenes: {thrown: 0, tabletop: 2, assorted: 0, scenery: 0, frames: 8}
 dynamics: {band: 2, window: 5}
 training:
   figure: {steps: 80, batch: 4}

@@ -26,6 +26,7 @@ def generate(family: str, split: str, seed: int, frames: int = 24, size: int = 2
         raise ValueError(f"unknown split {split!r}; choose from {', '.join(SPLITS)}")
     rng = np.random.default_rng([zlib.crc32(family.encode()), SPLITS.index(split), seed])
     stage = Stage(rng)
-    FAMILIES[family](stage)
+    fill, effects = FAMILIES[family]
+    fill(stage)
     images, labels = stage.film(frames, FPS, size, masks)
-    return Scene(degrade(images, rng, strength=0.3 if family == "tabletop" else 1.0), labels)
+    return Scene(degrade(images, rng, effects) if effects else images, labels)

@@ -68,6 +68,11 @@ class Stage:
         fill, headlight = rng.uniform(0.85, 1.2) - sun, self.spec.visual.headlight
         headlight.ambient, headlight.diffuse, headlight.specular = [0.65 * fill] * 3, [0.45 * fill] * 3, [0.1] * 3
 
+    def flat_light(self) -> None:
+        """No shading and no shadows, as in a 2D game."""
+        headlight = self.spec.visual.headlight
+        headlight.ambient, headlight.diffuse, headlight.specular = [1] * 3, [0] * 3, [0] * 3
+
     def camera(self, position: np.ndarray, target: np.ndarray, fov_degrees: float) -> None:
         self.spec.worldbody.add_camera(pos=position, quat=facing(position - target), fovy=fov_degrees)
 

@@ -20,7 +20,7 @@ def colour(rng: Generator, saturation: tuple[float, float], value: tuple[float, 
     return np.array(colorsys.hsv_to_rgb(rng.random(), rng.uniform(*saturation), rng.uniform(*value)), np.float32)
 
 
-def _paint(rng: Generator) -> np.ndarray:
+def paint(rng: Generator) -> np.ndarray:
     """A colour as manufactured things have them: often vivid, often near white or black."""
     saturation, value = [
         ((0.4, 1), (0.4, 1)),
@@ -87,6 +87,21 @@ def floor(rng: Generator, size: int = 256) -> np.ndarray:
     return image * (1 + rng.uniform(0, 0.02 if kind == "plain" else 0.12) * _noise(rng, size, rng.uniform(0.3, 1.5)))
 
 
+def simulator_floor(rng: Generator, size: int = 256) -> np.ndarray:
+    """A flat colour from black to white, a chequer or a ruled grid; sometimes any other floor."""
+    kind = rng.choice(["flat", "chequer", "ruled", "other"], p=[0.4, 0.3, 0.1, 0.2])
+    if kind == "other":
+        return floor(rng, size)
+    base = (
+        colour(rng, (0, 0.7) if rng.random() < 0.5 else (0, 0.05), (0, 1))
+        if rng.random() < 0.85
+        else np.ones(3) * rng.integers(2)
+    )
+    y, x = np.mgrid[:size, :size] / size
+    pattern = {"flat": 0 * x, "chequer": (x < 0.5) ^ (y < 0.5), "ruled": np.minimum(x, y) < 0.02}[kind]
+    return base + pattern[..., None] * rng.uniform(0.05, 0.3) * (1 if base.mean() < 0.5 else -1)
+
+
 def backdrop(rng: Generator, size: int = 256) -> np.ndarray:
     """What stands behind the floor: a skyline, foliage, a wall with openings, or a photograph."""
     kind = rng.choice(["skyline", "wall", "photo", "ground"], p=[0.35, 0.3, 0.2, 0.15])
@@ -105,7 +120,7 @@ def backdrop(rng: Generator, size: int = 256) -> np.ndarray:
         for _ in range(rng.integers(1, 5)):
             period = rng.integers(size // 10, size // 2)
             top, tall, wide = rng.integers(size), rng.integers(4, size), rng.integers(2, period)
-            inside = floor(rng, size) if rng.random() < 0.5 else np.broadcast_to(_paint(rng), image.shape)
+            inside = floor(rng, size) if rng.random() < 0.5 else np.broadcast_to(paint(rng), image.shape)
             columns = (np.arange(size) + rng.integers(period)) % period < wide
             image[top : top + tall, columns] = inside[top : top + tall, columns]
     return image
@@ -140,7 +155,7 @@ def _label(rng: Generator, size: int, palette: list[np.ndarray]) -> np.ndarray:
 
 def skin(rng: Generator, size: int = 64) -> np.ndarray:
     """The six faces of one object's cube texture, (6 * size, size, 3)."""
-    palette = [_paint(rng) for _ in range(4)]
+    palette = [paint(rng) for _ in range(4)]
     kind = rng.choice(["label", "plain", "mottled", "stripes", "photo"], p=[0.42, 0.22, 0.14, 0.1, 0.12])
     if kind == "label":
         return np.concatenate([_label(rng, size, palette) for _ in range(6)])

@@ -26,12 +26,17 @@ class ScenesConfig:
 
     thrown: int = 528
     tabletop: int = 176
+    assorted: int = 400  # Eight frames each.
     scenery: int = 176  # Two frames each, with no objects.
     frames: int = 24
     split: str = "train"
 
     def __post_init__(self) -> None:
-        if self.frames < 1 or min(counts := (self.thrown, self.tabletop, self.scenery)) < 0 or not any(counts):
+        if (
+            self.frames < 1
+            or min(counts := (self.thrown, self.tabletop, self.assorted, self.scenery)) < 0
+            or not any(counts)
+        ):
             raise WorldModelError(f"scenes need at least one clip and one frame, not {self}")
 
 

@@ -41,7 +41,7 @@ def clip(arguments: Namespace, model: WorldModel, seed: int) -> np.ndarray:
 
 
 def scenes(config: ScenesConfig, first_seed: int, masks: bool = False) -> dict[str, Callable[[], Scene]]:
-    lengths = {"thrown": config.frames, "tabletop": config.frames, "scenery": 2}
+    lengths = {"thrown": config.frames, "tabletop": config.frames, "assorted": 8, "scenery": 2}
     return {
         f"{family}-{config.split}-{seed:05d}-{frames}f": partial(scene, family, config.split, seed, frames, masks)
         for family, frames in lengths.items()

@@ -40,14 +40,15 @@ class Block(nn.Module):
         self.modulation = nn.Parameter(
             0.3 * torch.randn(4, code_width, width)
         )  # Two scales and shifts, from the action's code.
-        self.slot_qkv, self.time_qkv = nn.Linear(width, 3 * width), nn.Linear(width, 3 * width)
+        self.slot_qkv, self.time_qkv = (nn.Linear(width, 3 * width, bias=False) for _ in range(2))
         self.slot_out, self.time_out = nn.Linear(width, width), nn.Linear(width, width, bias=False)
         self.lag_bias = nn.Parameter(torch.zeros(band, 1, 1, 1, heads))
         self.mlp = nn.Sequential(nn.Linear(width, hidden), nn.ReLU(inplace=True), nn.Linear(hidden, width))
 
     def _normalise(self, tokens: Tensor, code: Tensor, index: int) -> Tensor:
-        normal = F.layer_norm(tokens, tokens.shape[-1:])
-        return torch.addcmul(code @ self.modulation[index] + normal, normal, code @ self.modulation[index + 1])
+        normal, code = F.layer_norm(tokens, tokens.shape[-1:]).flatten(0, 2), code.flatten(0, 2)
+        shift, scale = self.modulation[index : index + 2]
+        return normal.addcmul(normal, code @ scale).addmm_(code, shift).view_as(tokens)
 
     def _banded(self, q: Tensor, k: Tensor, v: Tensor, bias: Tensor, memory: Memory) -> tuple[Tensor, Memory]:
         """Causal attention over each slot's last `band` frames. `bias` is (band, T, B, K, 1)."""

@@ -7,6 +7,8 @@ from torch import Tensor
 
 from worldmodel.dynamics.ocvp import OCVP, observed_actions
 
+CPU_VALUES = 110_000  # Token values per thread in a group of candidates; more would fall out of the processor's cache.
+
 
 class Rollout:
     """Reads the context, slots (T, K, D) and `active` (T, K), once. Slots that are active at its end stay so.
@@ -25,7 +27,13 @@ class Rollout:
 
     def __call__(self, actions: Tensor) -> Tensor:
         """Actions (N, H, K, 4) -> the slots (N, H, K, D) after each step."""
-        imagined = (self._cached if self.dynamics.config.causal else self._windowed)(actions[:, :, self.used])
+        actions = actions[:, :, self.used]
+        if self.dynamics.config.causal:
+            values = len(actions) * len(self.used) * self.dynamics.config.width
+            groups = actions.chunk(math.ceil(values / (CPU_VALUES * torch.get_num_threads())) if actions.is_cpu else 1)
+            imagined = torch.cat([self._cached(group) for group in groups])
+        else:
+            imagined = self._windowed(actions)
         return self.last.repeat(*actions.shape[:2], 1, 1).index_copy_(2, self.used, imagined)
 
     def _cached(self, actions: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 MAX_REGIONS = 32
-SMALLEST_REGION = 12  # Pixels of the figure mask.
+SMALLEST_REGION, LARGEST_HOLE = 8, 48  # In pixels of the figure mask. Smaller regions are dropped, and holes filled.
 
 
 class Grid(NamedTuple):
@@ -55,16 +55,22 @@ def pose_from_code(code: Tensor) -> Tensor:
     return torch.cat([centre, 0.5 * ((code[..., 2:] - centre.square()).clamp(min=0) + 1e-4).log()], -1)
 
 
+def _components(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Labels from 1, and each one's area."""
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(mask, connectivity=4)
+    return labels, stats[1:, cv2.CC_STAT_AREA]
+
+
 def connected_regions(figure: Tensor) -> Tensor:
     """Masks (B, S, S) -> the index of each pixel's connected region, largest first; 0 for ground and specks."""
     result = []
     for mask in figure.byte().cpu().numpy():
-        count, labels, stats, _ = cv2.connectedComponentsWithStats(mask, connectivity=4)
-        areas = stats[1:, cv2.CC_STAT_AREA]
+        gaps, areas = _components(1 - mask)
+        labels, areas = _components(mask | np.append(False, areas <= LARGEST_HOLE)[gaps])
         kept = np.argsort(-areas, kind="stable")[: min(MAX_REGIONS - 1, int((areas >= SMALLEST_REGION).sum()))]
-        rank = np.zeros(count, np.int64)
+        rank = np.zeros(len(areas) + 1, np.int64)
         rank[kept + 1] = np.arange(1, len(kept) + 1)
-        result.append(rank.take(np.asarray(labels, np.intp)))
+        result.append(rank[labels])
     return torch.from_numpy(np.stack(result)).to(figure.device)
 
 

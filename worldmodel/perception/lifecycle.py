@@ -17,7 +17,7 @@ from worldmodel.perception.state import State
 class LifecycleConfig:
     unexplained: float = -5.5  # The attention logit below which a patch counts as unexplained.
     other_region: float = 6.0  # Taken off a slot's logit outside its own region.
-    least_visible: float = 0.2  # Patches' worth of figure that keep a slot visible, or that start one in a new region.
+    least_visible: float = 0.15  # Patches' worth of figure that keep a slot visible, or that start one in a new region.
     least_split: float = 1.5  # Patches' worth that start a slot in a region that already has one.
     seed_radius: float = 0.2  # The reach of a new slot's first attention.
     merge_cosine: float = 0.86  # Touching slots whose keys are more alike than this merge,

@@ -18,7 +18,7 @@ from worldmodel.perception.refine import refine
 from worldmodel.perception.state import State
 
 CHUNK = 24  # Frames in memory at once.
-SMALLEST_OBJECT, SURE_OBJECT, SETTLING_FRAMES = 16, 60, 3  # Areas in mask pixels.
+SMALLEST_OBJECT, SURE_OBJECT, SETTLING_FRAMES = 12, 60, 3  # Areas in mask pixels.
 
 
 @dataclass

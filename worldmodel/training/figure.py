@@ -26,7 +26,9 @@ class FigureObjective(Objective):
 
     def forward(self, features: Tensor, pixels: Tensor, labels: Tensor) -> dict[str, Tensor]:
         logits = self.figure(self.reducer(features), _recolour(pixels))
-        target, weight = (labels == FIGURE).float(), (labels != UNSURE).float()
+        target = (labels == FIGURE).float()
+        # Frames with little figure count for more, or small objects would hardly matter to the loss.
+        weight = (labels != UNSURE) * (0.1 / (target.mean((1, 2), keepdim=True) + 0.01)).sqrt()
         return {
             "fine": F.binary_cross_entropy_with_logits(logits.fine, target, weight),
             "coarse": 0.5 * F.binary_cross_entropy_with_logits(logits.coarse, target, weight),

@@ -34,7 +34,7 @@ def _off_shadow(colours: Tensor, plate: Tensor, changed_ground: Tensor) -> Tenso
     One light dims every shaded pixel by one ratio, which is read from changed pixels that still look like ground.
     """
     ratios = ((colours + 0.02) / (plate + 0.02))[changed_ground]
-    ratios = ratios[(ratios.amax(-1) < 0.95) & (ratios.amax(-1) - ratios.amin(-1) < 0.2)]
+    ratios = ratios[(ratios.amax(-1) < 0.95) & (ratios.amin(-1) > 0.3) & (ratios.amax(-1) - ratios.amin(-1) < 0.2)]
     if len(ratios) < 10 * len(colours):
         return (colours - plate).abs().amax(-1)
     shade = (plate + 0.02) * (ratios[ratios.mean(-1) <= ratios.mean(-1).median()].median(0).values - 1)
@@ -46,7 +46,8 @@ def motion_labels(pixels: Tensor, features: Tensor) -> Tensor:
     """Pixels (T, S, S, 3) uint8 and patch features (T, N, D) -> labels (T, S, S)."""
     colours, unit, size = pixels / 255, F.normalize(features, dim=-1), pixels.shape[1]
     change = (colours.amax(0) - colours.amin(0)).amax(-1)
-    still = F.adaptive_avg_pool2d((change > CLEAR)[None].float(), round(features.shape[1] ** 0.5)).flatten() < 0.02
+    side = round(features.shape[1] ** 0.5)
+    still = F.adaptive_avg_pool2d((change > CLEAR)[None].float(), side).flatten() < 0.02
     if still.float().mean() < LEAST_STILL_SHARE:
         return torch.full(pixels.shape[:3], UNSURE, dtype=torch.uint8)
 
@@ -61,7 +62,7 @@ def motion_labels(pixels: Tensor, features: Tensor) -> Tensor:
     figure = (residual > FAINT) & (likeness < ALIKE)
     figure |= (residual > CLEAR) & (likeness < IDENTICAL)
     figure |= (difference > CLEAR) & (likeness < UNLIKE)
-    ground = ((residual < NONE) | (difference < FAINT)) & (likeness > UNLIKE)
+    ground = ((residual < NONE) | (difference < FAINT)) & (_spread(groundness, size) > UNLIKE)
     ground |= (residual < FAINT) & (likeness > ALIKE) | (likeness > IDENTICAL)
     labels = torch.full_like(figure, UNSURE, dtype=torch.uint8)
     labels[ground], labels[_opened(figure)] = GROUND, FIGURE

@@ -29,10 +29,10 @@ def _path(image: np.ndarray, points: np.ndarray, colour: tuple[int, ...], width:
 
 
 def _with_goal(image: np.ndarray, plan: Plan) -> np.ndarray:
-    _path(image, plan.outline, GOLD)
-    for target in plan.targets:
-        for arm in 2 * np.eye(2):
-            _path(image, np.stack([target - arm, target + arm]), GOLD)
+    crosses = [np.stack([target - arm, target + arm]) for target in plan.targets for arm in 2 * np.eye(2)]
+    for colour, width in ((PAPER, 2), (GOLD, 1)):
+        for points in (plan.outline, *crosses):
+            _path(image, points, colour, width)
     return image
 
 
