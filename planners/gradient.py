@@ -9,7 +9,7 @@ from planners.protocol import Problem, Solution
 
 @dataclass
 class GradientDescent:
-    iterations: int = 8
+    iterations: int = 7
     starts: int = 4  # The warm start, and random ones around it.
     learning_rate: float = 0.5  # In units of the problem's scale. It falls linearly to zero.
 

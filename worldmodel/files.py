@@ -30,8 +30,10 @@ def write_json(path: Path, content: object) -> None:
 def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise WorldModelError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
+    except OSError as error:
+        raise WorldModelError(f"cannot read {path}: {error.strerror}") from error
+    except ValueError as error:
+        raise WorldModelError(f"{path} is not valid JSON: {error}") from error
 
 
 def _differences(old: Any, new: Any, key: str = "") -> list[str]:
@@ -45,4 +47,6 @@ def claim(path: Path, settings: dict[str, Any]) -> None:
     if not path.exists():
         write_json(path, settings)
     elif changes := _differences(read_json(path), json.loads(json.dumps(settings))):
-        raise WorldModelError(f"{path.parent} was made with other settings ({'; '.join(changes)}); use a new folder")
+        raise WorldModelError(
+            f"{path.parent} was made with other settings ({'; '.join(changes[:5])}); use a new folder"
+        )

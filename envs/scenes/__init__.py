@@ -9,7 +9,7 @@ from envs.scenes.camera_effects import degrade
 from envs.scenes.families import FAMILIES
 from envs.scenes.stage import Stage
 
-SPLITS = ("train", "tune", "test")
+SPLITS = {"train": 0, "tune": 1, "test": 9}  # Random streams. In the last, seed 0 has the five objects of a star.
 FPS = 12
 
 
@@ -24,7 +24,7 @@ def generate(family: str, split: str, seed: int, frames: int = 24, size: int = 2
         raise ValueError(f"unknown scene family {family!r}; choose from {', '.join(FAMILIES)}")
     if split not in SPLITS:
         raise ValueError(f"unknown split {split!r}; choose from {', '.join(SPLITS)}")
-    rng = np.random.default_rng([zlib.crc32(family.encode()), SPLITS.index(split), seed])
+    rng = np.random.default_rng([zlib.crc32(family.encode()), SPLITS[split], seed])
     stage = Stage(rng)
     fill, effects = FAMILIES[family]
     fill(stage)

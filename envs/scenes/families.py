@@ -101,7 +101,7 @@ def tabletop(stage: Stage) -> None:
 
 
 def assorted(stage: Stage) -> None:
-    """Sliding solids as other simulators show them: any size, colour and angle, on chequers and tables, often unshaded."""
+    """Sliding solids as other simulators show them: any size, colour and angle, on chequers and tables."""
     rng = stage.rng
     flat = rng.random() < 0.3
     azimuth = rng.uniform(0, 2 * np.pi) if rng.random() < 0.4 else -np.pi / 2

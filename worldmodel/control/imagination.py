@@ -24,6 +24,7 @@ from worldmodel.perception.figure import MASK_SIZE
 from worldmodel.perception.state import centres, from_pixels
 
 CRUISE = 0.7  # The share of the speed limit that the longest straight path may use; the rest is left for detours.
+DETOUR_PX, END_REACH = 6.0, 0.03  # How far the first round looks for detours, and the share of that for end points.
 LONGEST_HORIZON = 200
 
 
@@ -32,6 +33,7 @@ class PlanConfig:
     horizon: int = 10  # Raised where the speed limit needs more steps.
     terms: int = 3  # Per object: its mean velocity, and bends that leave the end point alone.
     rounds: int = 3
+    tolerance_px: float = 0.25  # A round that ends this close, with no overlap and no object lost, is the last.
     gradient: GradientDescent = field(default_factory=GradientDescent)
     cem: CEM = field(default_factory=CEM)
 
@@ -108,26 +110,32 @@ class Arrangement:
         """The baseline: every object in a straight line at constant speed, through the same dynamics."""
         return self._imagine(self._straight_terms(self.goal))
 
+    def _problem(self, terms: Tensor, reached: Tensor, reach_px: float) -> Problem:
+        """Improving on `terms`, whose rollout ended in the slots `reached`, with detours of about `reach_px`."""
+        objects, missed = self.active.nonzero()[1:, 0], self._missed(reached)
+        aims = centres(self.start).index_copy(0, self.ids, centres(reached[self.ids]) + missed)
+        cost = ArrangementCost(self.start[objects], aims[objects])
+        scale = torch.full_like(terms, reach_px / PIXELS / self.horizon)
+        scale[0] *= END_REACH
+        return Problem(
+            cost=lambda candidates: cost(self.rollout(self._actions(candidates))[:, :, objects]),
+            low=-self.limit,
+            high=self.limit,
+            start=self._redirected(terms, missed),
+            scale=scale,
+        )
+
     def solve(self, planner: Planner, generator: torch.Generator) -> Imagined:
-        objects = self.active.nonzero()[1:, 0]
         terms, plans = self._straight_terms(self.goal), []
         reached = self.rollout(self._actions(terms[None]))[0, -1]
-        scale = torch.full_like(terms, 6 / PIXELS / self.horizon)
-        scale[0] *= 0.03
-        for _ in range(self.config.rounds):
-            missed = self._missed(reached)
-            aims = centres(self.start).index_copy(0, self.ids, centres(reached[self.ids]) + missed)
-            cost = ArrangementCost(self.start[objects], aims[objects])
-            problem = Problem(
-                cost=lambda terms, cost=cost: cost(self.rollout(self._actions(terms))[:, :, objects]),  # type: ignore[misc]
-                low=-self.limit,
-                high=self.limit,
-                start=self._redirected(terms, missed),
-                scale=scale,
-            )
-            terms, scale = planner.solve(problem, generator).actions, 0.6 * scale
+        for index in range(self.config.rounds):
+            terms = planner.solve(self._problem(terms, reached, DETOUR_PX * 0.7**index), generator).actions
             plans.append(self._imagine(terms))
+            if _fault(plans[-1]) < self.config.tolerance_px:
+                break
             reached = plans[-1].slots[-1]
-        return min(
-            plans, key=lambda plan: plan.outcome.error_after_px + 2 * plan.outcome.objects_lost + plan.outcome.overlaps
-        )
+        return min(plans, key=_fault)
+
+
+def _fault(plan: Imagined) -> float:
+    return plan.outcome.error_after_px + 2 * plan.outcome.objects_lost + plan.outcome.overlaps

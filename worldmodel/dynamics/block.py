@@ -48,7 +48,7 @@ class Block(nn.Module):
     def _normalise(self, tokens: Tensor, code: Tensor, index: int) -> Tensor:
         normal, code = F.layer_norm(tokens, tokens.shape[-1:]).flatten(0, 2), code.flatten(0, 2)
         shift, scale = self.modulation[index : index + 2]
-        return normal.addcmul(normal, code @ scale).addmm_(code, shift).view_as(tokens)
+        return normal.addcmul(normal, code @ scale).add_(code @ shift).view_as(tokens)
 
     def _banded(self, q: Tensor, k: Tensor, v: Tensor, bias: Tensor, memory: Memory) -> tuple[Tensor, Memory]:
         """Causal attention over each slot's last `band` frames. `bias` is (band, T, B, K, 1)."""

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from worldmodel.perception.corrector import Corrector
-from worldmodel.perception.grid import MAX_REGIONS, Grid
+from worldmodel.perception.grid import MAX_REGIONS, Grid, full_precision
 from worldmodel.perception.lifecycle import LifecycleConfig, births, merges
 from worldmodel.perception.predictor import FORWARD, Predictor
 from worldmodel.perception.state import WHOLE_IMAGE, State
@@ -99,6 +99,7 @@ class Encoder(nn.Module):
         order = 1 if direction == FORWARD else -1
         steps = []
         for index, appearance_grid in list(enumerate(appearance_grids.unbind(1)))[::order]:
-            steps.append(self.step(state, grids.at(index), appearance_grid, direction))
+            with full_precision(appearance_grid):
+                steps.append(self.step(state, grids.at(index), appearance_grid.float(), direction))
             state = steps[-1].state
         return steps[::order]

@@ -45,6 +45,11 @@ def coordinates(side: int, device: torch.device | None = None) -> Tensor:
     return torch.cartesian_prod(axis, axis).flip(-1)
 
 
+def full_precision(like: Tensor) -> torch.autocast:
+    """Suspends mixed precision. An extent is a small difference between moments, which 16 bits cannot hold."""
+    return torch.autocast(like.device.type, enabled=False)
+
+
 def position_code(points: Tensor) -> Tensor:
     return torch.cat([points, points.square()], -1)
 

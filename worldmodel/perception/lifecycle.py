@@ -20,7 +20,7 @@ class LifecycleConfig:
     least_visible: float = 0.15  # Patches' worth of figure that keep a slot visible, or that start one in a new region.
     least_split: float = 1.5  # Patches' worth that start a slot in a region that already has one.
     seed_radius: float = 0.2  # The reach of a new slot's first attention.
-    merge_cosine: float = 0.86  # Touching slots whose keys are more alike than this merge,
+    merge_cosine: float = 0.89  # Touching slots whose keys are more alike than this merge,
     apart_frames: int = 2  # unless they were seen apart this often.
 
 

@@ -13,7 +13,6 @@ class Schedule:
     learning_rate: float = 3e-3
     weight_decay: float = 0.05
     clip: float = 1.0
-    mixed_precision: str = "no"  # Or "bf16" or "fp16".
 
     def __post_init__(self) -> None:
         if self.steps < 1 or self.batch < 1:
@@ -49,8 +48,15 @@ class DynamicsLoss:
 
 @dataclass
 class TrainingConfig:
-    figure: Schedule = field(default_factory=lambda: Schedule(steps=4000, batch=12))
+    figure: Schedule = field(default_factory=lambda: Schedule(steps=5000, batch=12))
     encoder: Schedule = field(default_factory=lambda: Schedule(steps=1600, batch=8))
     dynamics: Schedule = field(default_factory=lambda: Schedule(steps=9000, batch=24, learning_rate=5e-3))
     encoder_loss: EncoderLoss = field(default_factory=EncoderLoss)
     dynamics_loss: DynamicsLoss = field(default_factory=DynamicsLoss)
+    mixed_precision: str = "no"
+
+    def __post_init__(self) -> None:
+        if self.mixed_precision not in ("no", "bf16", "fp16"):
+            raise WorldModelError(f"mixed_precision must be no, bf16 or fp16, not {self.mixed_precision}")
+        if self.encoder_loss.frames < 2:
+            raise WorldModelError("the encoder needs at least 2 frames per training window")

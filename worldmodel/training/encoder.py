@@ -12,7 +12,7 @@ from torch import Tensor
 from worldmodel.data.store import Store
 from worldmodel.perception.decoder import Decoder
 from worldmodel.perception.encoder import Encoder, Step
-from worldmodel.perception.grid import Grid, coordinates
+from worldmodel.perception.grid import Grid, coordinates, full_precision
 from worldmodel.perception.predictor import BACKWARD
 from worldmodel.training.config import EncoderLoss
 from worldmodel.training.grouping import grouping_loss
@@ -71,7 +71,8 @@ class EncoderObjective(Objective):
             back = self.encoder.run(last.state, earlier, appearance_grids[:, :-1], BACKWARD)
             backward_terms = self._stream_terms(back, earlier, [*back[1:], last])
             terms |= {f"backward_{name}": self.weights.cycle * term for name, term in backward_terms.items()}
-        grouping = grouping_loss(self.encoder.corrector, grids, appearance_grids)
+        with full_precision(appearance_grids):
+            grouping = grouping_loss(self.encoder.corrector, grids, appearance_grids.float())
         return terms | {"grouping": self.weights.grouping * grouping}
 
     def picture(self, *batch: Tensor) -> np.ndarray:

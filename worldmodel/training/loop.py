@@ -47,11 +47,17 @@ def _restore(path: Path, objective: nn.Module, optimiser: torch.optim.Optimizer)
 
 
 def fit(
-    objective: Objective, batches: Batches, schedule: Schedule, folder: Path, seed: int, device: torch.device
+    objective: Objective,
+    batches: Batches,
+    schedule: Schedule,
+    folder: Path,
+    seed: int,
+    device: torch.device,
+    precision: str = "no",
 ) -> dict[str, float]:
     """Train, or resume from `folder`, and return the last terms. Steps are seeded singly, so resuming is exact."""
-    accelerator = Accelerator(cpu=device.type == "cpu", mixed_precision=schedule.mixed_precision)
-    objective.to(accelerator.device)
+    accelerator = Accelerator(cpu=device.type == "cpu", mixed_precision=precision, device_placement=False)
+    objective.to(device)
     optimiser = torch.optim.AdamW(
         [{"params": [p for p in objective.parameters() if (p.ndim > 1) == decayed], "weight_decay": decay}
          for decayed, decay in ((True, schedule.weight_decay), (False, 0.0))],
@@ -68,7 +74,7 @@ def fit(
         for step in progress:
             rng = np.random.default_rng([seed, step, accelerator.process_index])
             torch.manual_seed(int(rng.integers(2**62)))
-            batch = [part.to(accelerator.device) for part in batches(rng, schedule.batch)]
+            batch = [part.to(device) for part in batches(rng, schedule.batch)]
             terms = wrapped(*batch)
             loss = torch.stack(list(terms.values())).sum()
             if not torch.isfinite(loss):

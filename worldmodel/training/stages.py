@@ -62,7 +62,15 @@ def train_perception(
             "no clip shows objects that move in front of a fixed camera, which the encoder learns from"
         )
     objective = FigureObjective(perception.reducer, perception.figure)
-    terms = fit(objective, figure_batches(features, motion), training.figure, work / "figure", seed, device)
+    terms = fit(
+        objective,
+        figure_batches(features, motion),
+        training.figure,
+        work / "figure",
+        seed,
+        device,
+        training.mixed_precision,
+    )
     perception.to(device)
 
     def summarise(clip: str) -> dict[str, np.ndarray]:
@@ -74,7 +82,7 @@ def train_perception(
         fill(Store.create(work / "grids", "grids"), features.clips(), summarise), training.encoder_loss.frames
     )
     slot_objective = EncoderObjective(perception.encoder, perception.decoder, training.encoder_loss)
-    terms |= fit(slot_objective, batches, training.encoder, work / "encoder", seed, device)
+    terms |= fit(slot_objective, batches, training.encoder, work / "encoder", seed, device, training.mixed_precision)
     return perception, terms
 
 
