@@ -72,7 +72,13 @@ def read_perception(model: str | Path) -> Perception:
 
 
 def write_parts(folder: Path, parts: Parts, command: str) -> None:
-    description: dict[str, Any] = {"format": FORMAT, "command": command, "preprocessing": PREPROCESSING}
+    """`command` joins those that trained what the folder already holds."""
+    earlier = read_description(folder)["commands"] if (folder / "model.json").exists() else []
+    description: dict[str, Any] = {
+        "format": FORMAT,
+        "commands": list(dict.fromkeys([*earlier, command])),
+        "preprocessing": PREPROCESSING,
+    }
     for name, module in parts._asdict().items():
         if module is not None:
             description[name] = asdict(module.config)

@@ -35,7 +35,8 @@ def _datasets(arguments: Namespace, size: int) -> dict[str, list[Callable[[], so
 
 
 def run(arguments: Namespace) -> None:
-    settings, model, result = load_settings(arguments.overrides), sources.load_model(arguments), {}
+    settings, result = load_settings(arguments.overrides), {}
+    model = sources.load_model(arguments, settings)
     planners = {name: settings.plan.planner(name) for name in arguments.planner or ["gradient", "cem"]}
     for name, clips in _datasets(arguments, model.perception.config.backbone.size).items():
         rows = []

@@ -16,7 +16,7 @@ from worldmodel.viz.recording import record
 def run(arguments: Namespace) -> None:
     settings = load_settings(arguments.overrides)
     goal, planner = read_goal(arguments.goal), settings.plan.planner(arguments.planner)
-    model = sources.load_model(arguments)
+    model = sources.load_model(arguments, settings)
     episodes: list[Scores] = []
     for seed in trange(
         arguments.seed, arguments.seed + arguments.episodes, unit="plan", disable=arguments.episodes == 1

@@ -11,7 +11,8 @@ from worldmodel.viz.recording import record
 
 
 def run(arguments: Namespace) -> None:
-    settings, model = load_settings(arguments.overrides), sources.load_model(arguments)
+    settings = load_settings(arguments.overrides)
+    model = sources.load_model(arguments, settings)
     actions = read_array(arguments.actions, "actions") if arguments.actions else None
     frames = sources.clip(arguments, model, arguments.seed)
     seen = model.observe(frames)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from worldmodel.cli.settings import ScenesConfig
+from worldmodel.cli.settings import ScenesConfig, Settings
 from worldmodel.data.caching import ClipSource, cache_features, file_source
 from worldmodel.data.clips import read_clip
 from worldmodel.data.store import Store
@@ -20,8 +20,13 @@ from worldmodel.perception.backbone import Backbone, BackboneConfig
 Scene = tuple[np.ndarray, np.ndarray | None]
 
 
-def load_model(arguments: Namespace) -> WorldModel:
-    return WorldModel.load(arguments.model or DEFAULT_MODEL, arguments.device, arguments.backbone)
+def load_model(arguments: Namespace, settings: Settings) -> WorldModel:
+    """The model, whose own settings replace the defaults in `settings`."""
+    if fixed := [word for word in arguments.overrides if word.lstrip("+").startswith(("perception", "dynamics"))]:
+        raise WorldModelError(f"{fixed[0]} is a setting for training; a trained model keeps its own")
+    model = WorldModel.load(arguments.model or DEFAULT_MODEL, arguments.device, arguments.backbone)
+    settings.perception, settings.dynamics = model.perception.config, model.dynamics.config
+    return model
 
 
 def scene(family: str, split: str, seed: int, frames: int = 24, masks: bool = False) -> Scene:

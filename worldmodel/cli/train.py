@@ -33,7 +33,8 @@ def run(arguments: Namespace) -> None:
     work = out / "work"
     terms: dict[str, float] = {}
     saved = read_parts(out) if (out / "model.json").exists() else Parts(None, None)
-    if any(saved) and not work.is_dir():
+    adds_dynamics = arguments.stage == "dynamics" and saved.dynamics is None
+    if any(saved) and not work.is_dir() and not adds_dynamics:
         raise WorldModelError(f"{out} already holds a model; train into a new folder")
     from_slots = arguments.stage != "encoder" and arguments.data and Store.kind(arguments.data) == "slots"
     slots = Store(arguments.data, "slots") if from_slots else None

@@ -12,13 +12,15 @@ from torch import Tensor, nn
 from worldmodel.errors import WorldModelError
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+REVISION = "0d9846e56b43a21fa46d7f3f5070f0506a5795a9"
+REGISTER_SUM = 21.6164  # Of that revision's absolute register values. Unlike a checksum, it survives saving a copy.
 FILES = ["config.json", "model.safetensors"]
 
 
 @dataclass
 class BackboneConfig:
     name: str = "facebook/dinov2-with-registers-small"  # A repository on the Hugging Face hub, or a local folder.
-    revision: str = "0d9846e56b43a21fa46d7f3f5070f0506a5795a9"
+    revision: str = REVISION
     size: int = 224  # Frames are stretched to this square.
     mean_position: bool = False  # Replace the position embedding by its mean.
 
@@ -62,7 +64,9 @@ class Backbone(nn.Module):
         self.vit, report = loaded
         if report["missing_keys"]:
             raise WorldModelError(f"{folder} is not a DINOv2 with registers: it lacks {min(report['missing_keys'])}")
-        self.vit.eval().requires_grad_(False)
+        registers = self.vit.eval().requires_grad_(False).embeddings.register_tokens
+        if local_copy and config.revision == REVISION and abs(registers.abs().sum() / REGISTER_SUM - 1) > 1e-3:
+            raise WorldModelError(f"{folder} is not a copy of {config.name}, which this model was trained on")
         if config.mean_position:
             patches = self.vit.embeddings.position_embeddings[:, 1:]
             patches.copy_(patches.mean(1, keepdim=True))

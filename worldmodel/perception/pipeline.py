@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from worldmodel.errors import WorldModelError
 from worldmodel.perception.backbone import BackboneConfig
 from worldmodel.perception.decoder import Decoder
 from worldmodel.perception.encoder import Encoder
@@ -31,6 +32,10 @@ class PerceptionConfig:
     slots: int = 16  # The background included.
     decoder_width: int = 96
     lifecycle: LifecycleConfig = field(default_factory=LifecycleConfig)
+
+    def __post_init__(self) -> None:
+        if not 2 <= self.slots <= 256:
+            raise WorldModelError(f"slots must be from 2 to 256, not {self.slots}")
 
 
 class Observation(NamedTuple):

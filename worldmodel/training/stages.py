@@ -1,6 +1,7 @@
 """The training stages in order. Each keeps its caches and checkpoints in a work folder, and resumes from them."""
 
 import hashlib
+import math
 from dataclasses import asdict
 from pathlib import Path
 
@@ -20,6 +21,8 @@ from worldmodel.training.figure import FigureObjective, figure_batches
 from worldmodel.training.loop import fit
 from worldmodel.training.motion import FIGURE, motion_labels
 from worldmodel.training.windows import Windows
+
+MOTION_FRAMES = 120  # A long video is labelled in pieces, each with its own empty scene.
 
 
 def _digest(store: Store) -> str:
@@ -53,8 +56,9 @@ def train_perception(
     _fit_reducer(perception, features)
 
     def label(clip: str) -> dict[str, np.ndarray]:
-        backbone_features, pixels = read_inputs(features, clip)
-        return {"labels": motion_labels(pixels, perception.reducer(backbone_features)).numpy()}
+        inputs = read_inputs(features, clip)
+        pieces = zip(*(part.tensor_split(math.ceil(len(part) / MOTION_FRAMES)) for part in inputs), strict=True)
+        return {"labels": torch.cat([motion_labels(pixels, perception.reducer(raw)) for raw, pixels in pieces]).numpy()}
 
     motion = fill(Store.create(work / "motion", "motion"), features.clips(), label)
     if not any((motion.read(clip, "labels") == FIGURE).any() for clip in motion.clips()):
@@ -62,15 +66,8 @@ def train_perception(
             "no clip shows objects that move in front of a fixed camera, which the encoder learns from"
         )
     objective = FigureObjective(perception.reducer, perception.figure)
-    terms = fit(
-        objective,
-        figure_batches(features, motion),
-        training.figure,
-        work / "figure",
-        seed,
-        device,
-        training.mixed_precision,
-    )
+    batches = figure_batches(features, motion)
+    terms = fit(objective, batches, training.figure, work / "figure", seed, device, training.mixed_precision)
     perception.to(device)
 
     def summarise(clip: str) -> dict[str, np.ndarray]:
@@ -99,11 +96,6 @@ def train_dynamics(
     }
     claim(work / "dynamics" / "settings.json", {**settings, "seed": seed, "slots": slots.meta, "clips": _digest(slots)})
     objective = DynamicsObjective(dynamics, training.dynamics_loss)
-    return dynamics, fit(
-        objective,
-        slot_batches(windows, training.dynamics_loss.most_slots),
-        training.dynamics,
-        work / "dynamics",
-        seed,
-        device,
-    )
+    batches = slot_batches(windows, training.dynamics_loss.most_slots)
+    terms = fit(objective, batches, training.dynamics, work / "dynamics", seed, device, training.mixed_precision)
+    return dynamics, terms
