@@ -13,3 +13,9 @@ def choose_device(name: str) -> torch.device:
         return torch.empty(0, device=name).device
     except (RuntimeError, AssertionError, ImportError) as error:
         raise WorldModelError(f"cannot use the device {name!r}: {str(error).splitlines()[0]}") from error
+
+
+def native_bfloat16() -> bool:
+    """Whether this machine has no GPU, and a CPU that multiplies bfloat16 matrices in hardware."""
+    abilities = torch.cpu.get_capabilities()
+    return not torch.cuda.is_available() and any(abilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
