@@ -1,31 +1,34 @@
-"""The cross-entropy method: sample, keep the elites, refit a diagonal Gaussian."""
+"""The cross-entropy method, and iCEM (Pinneri et al., 2020): refit a diagonal Gaussian to the elites."""
 
 from dataclasses import dataclass
 
 import torch
+from torch import Tensor
 
-from planners.protocol import Problem, Solution
+from planners.sampling import Sampler
 
 
 @dataclass
-class CEM:
-    iterations: int = 10
-    samples: int = 64
+class CEM(Sampler):
     elites: int = 8
-    momentum: float = 0.2  # The share of the old Gaussian that is kept.
-    least_deviation: float = 0.02  # In units of the problem's scale.
 
     def __post_init__(self) -> None:
-        if self.iterations < 1 or not 1 <= self.elites <= self.samples:
-            raise ValueError(f"CEM needs iterations >= 1 and 1 <= elites <= samples, not {self}")
+        super().__post_init__()
+        if not 1 <= self.elites <= self.samples:
+            raise ValueError(f"CEM needs 1 <= elites <= samples, not {self}")
 
-    @torch.no_grad()
-    def solve(self, problem: Problem, generator: torch.Generator) -> Solution:
-        best, mean, deviation = Solution(problem.start), problem.start, problem.scale.expand_as(problem.start)
-        for _ in range(self.iterations):
-            candidates = problem.around(mean, deviation, self.samples, generator)
-            costs = best.consider(candidates, problem.cost(candidates))
-            spread, centre = torch.std_mean(candidates[costs.argsort()[: self.elites]], 0, correction=0)
-            mean = centre.lerp(mean, self.momentum)
-            deviation = spread.lerp(deviation, self.momentum).maximum(self.least_deviation * problem.scale)
-        return best.checked()
+    def weights(self, costs: Tensor) -> Tensor:
+        return (torch.arange(len(costs), device=costs.device) < self.elites).to(costs.dtype) / self.elites
+
+
+@dataclass
+class ICEM(CEM):
+    """CEM with smooth noise, elites that stay in the running, and fewer samples as it closes in."""
+
+    smoothness: float = 2.0
+    decay: float = 1.25
+    kept: float = 0.3  # The share of the elites.
+
+    def budget(self, iteration: int) -> tuple[int, int]:
+        least = min(2 * self.elites, self.samples)
+        return max(round(self.samples / self.decay**iteration), least), round(self.kept * self.elites)

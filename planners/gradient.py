@@ -12,6 +12,7 @@ class GradientDescent:
     iterations: int = 7
     starts: int = 4  # The warm start, and random ones around it.
     learning_rate: float = 0.5  # In units of the problem's scale. It falls linearly to zero.
+    smoothness: float = 0.0  # Of the random starts, as for the sampling planners.
 
     def __post_init__(self) -> None:
         if self.iterations < 0 or self.starts < 1:
@@ -19,7 +20,7 @@ class GradientDescent:
 
     def solve(self, problem: Problem, generator: torch.Generator) -> Solution:
         best = Solution(problem.start)
-        actions = problem.around(problem.start, problem.scale, self.starts, generator)
+        actions = problem.around(problem.start, problem.scale, self.starts, generator, self.smoothness)
         # Adam is written out because the first use of torch.optim imports the compiler, which takes longer than a plan.
         mean, square = torch.zeros_like(actions), torch.zeros_like(actions)
         for step in range(1, self.iterations + 1):

@@ -9,6 +9,15 @@ import torch
 from torch import Tensor
 
 
+def _colouring(length: int, smoothness: float) -> Tensor:
+    """The matrix that turns white noise into cosines whose power falls with frequency, at unit variance."""
+    index = torch.arange(length)
+    waves = torch.cos(math.pi * index[:, None] * (index + 0.5) / length) * index.clamp(min=1)[:, None] ** (
+        -smoothness / 2
+    )
+    return waves / waves.norm(dim=0)
+
+
 @dataclass
 class Problem:
     """Minimise `cost` between `low` and `high`. The other tensors broadcast to the shape of `start`."""
@@ -27,11 +36,15 @@ class Problem:
     def bounded(self, actions: Tensor) -> Tensor:
         return actions.clamp(self.low, self.high)
 
-    def around(self, mean: Tensor, deviation: Tensor, count: int, generator: torch.Generator) -> Tensor:
+    def around(
+        self, mean: Tensor, deviation: Tensor, count: int, generator: torch.Generator, smoothness: float = 0
+    ) -> Tensor:
         """`count` candidates: the mean itself, then Gaussian samples. They are the same on every device."""
-        noise = torch.randn(count, *mean.shape, generator=generator, dtype=mean.dtype).to(mean.device)
+        noise = torch.randn(count, *mean.shape, generator=generator, dtype=mean.dtype)
+        if smoothness:
+            noise = (noise.movedim(1, -1) @ _colouring(len(mean), smoothness).to(noise)).movedim(-1, 1)
         noise[0] = 0
-        return self.bounded(mean + deviation * noise)
+        return self.bounded(mean + deviation * noise.to(mean.device))
 
 
 @dataclass

@@ -6,14 +6,15 @@ decoded and each object's aim is corrected by what its mask missed.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from planners import CEM, GradientDescent, Planner, Problem
+from planners import Planner, Problem
+from worldmodel.control.choice import Planners
 from worldmodel.control.costs import PIXELS, ArrangementCost
 from worldmodel.control.measures import Outcome, mask_centres, outcome
 from worldmodel.dynamics.ocvp import OCVP
@@ -29,23 +30,15 @@ LONGEST_HORIZON = 200
 
 
 @dataclass
-class PlanConfig:
+class PlanConfig(Planners):
     horizon: int = 10  # Raised where the speed limit needs more steps.
     terms: int = 3  # Per object: its mean velocity, and bends that leave the end point alone.
     rounds: int = 3
     tolerance_px: float = 0.25  # A round that ends this close, with no overlap and no object lost, is the last.
-    gradient: GradientDescent = field(default_factory=GradientDescent)
-    cem: CEM = field(default_factory=CEM)
 
     def __post_init__(self) -> None:
         if not (1 <= self.terms <= self.horizon <= LONGEST_HORIZON and self.rounds >= 1):
             raise WorldModelError(f"a plan needs 1 <= terms <= horizon <= {LONGEST_HORIZON} and at least one round")
-
-    def planner(self, name: str) -> Planner:
-        known = {key: value for key, value in vars(self).items() if hasattr(value, "solve")}
-        if name not in known:
-            raise WorldModelError(f"unknown planner {name!r}; use {' or '.join(known)}")
-        return known[name]
 
 
 class Imagined(NamedTuple):

@@ -1,0 +1,45 @@
+"""What the sampling planners share: draw candidates from a Gaussian, score them, and refit it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from planners.protocol import Problem, Solution
+
+
+@dataclass
+class Sampler(ABC):
+    iterations: int = 10
+    samples: int = 64
+    momentum: float = 0.2  # The share of the old Gaussian that is kept.
+    least_deviation: float = 0.02  # In units of the problem's scale.
+    smoothness: float = 0.0  # The noise's power falls with frequency to this power, along the first axis. 0 is white.
+
+    def __post_init__(self) -> None:
+        if self.iterations < 1 or self.samples < 1:
+            raise ValueError(f"a planner needs at least one iteration and one sample, not {self}")
+
+    @abstractmethod
+    def weights(self, costs: Tensor) -> Tensor:
+        """The share (N,) of each candidate in the next Gaussian, for costs in rising order."""
+
+    def budget(self, iteration: int) -> tuple[int, int]:
+        """How many candidates to draw, and how many of the last iteration's best to keep beside them."""
+        return self.samples, 0
+
+    @torch.no_grad()
+    def solve(self, problem: Problem, generator: torch.Generator) -> Solution:
+        best, mean, deviation = Solution(problem.start), problem.start, problem.scale.expand_as(problem.start)
+        candidates, costs = mean.new_empty(0, *mean.shape), mean.new_empty(0)
+        for iteration in range(self.iterations):
+            drawn, kept = self.budget(iteration)
+            fresh = problem.around(mean, deviation, drawn, generator, self.smoothness)
+            costs, order = torch.cat([best.consider(fresh, problem.cost(fresh)), costs[:kept]]).sort()
+            candidates, weights = torch.cat([fresh, candidates[:kept]])[order], self.weights(costs)
+            centre = torch.tensordot(weights, candidates, 1)
+            spread = torch.tensordot(weights, (candidates - centre).square(), 1).sqrt()
+            mean = centre.lerp(mean, self.momentum)
+            deviation = spread.lerp(deviation, self.momentum).maximum(self.least_deviation * problem.scale)
+        return best.checked()

@@ -1,0 +1,21 @@
+"""The planners by name, each with its settings."""
+
+from dataclasses import dataclass, field
+
+from planners import CEM, ICEM, MPPI, GradientDescent, Hybrid, Planner
+from worldmodel.errors import WorldModelError
+
+
+@dataclass
+class Planners:
+    gradient: GradientDescent = field(default_factory=GradientDescent)
+    cem: CEM = field(default_factory=CEM)
+    icem: ICEM = field(default_factory=lambda: ICEM(smoothness=0))  # A plan's terms are frequencies already.
+    mppi: MPPI = field(default_factory=MPPI)
+    hybrid: Hybrid = field(default_factory=Hybrid)
+
+    def planner(self, name: str) -> Planner:
+        known = {key: value for key, value in vars(self).items() if hasattr(value, "solve")}
+        if name not in known:
+            raise WorldModelError(f"unknown planner {name!r}; use {', '.join(known)}")
+        return known[name]
