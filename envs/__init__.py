@@ -1,1 +1,6 @@
-"""MuJoCo scenes and their renderer."""
+"""MuJoCo scenes and Gymnasium environments. Importing this package registers the environments' ids."""
+
+import gymnasium
+
+for _name in ("Arrange", "Push"):
+    gymnasium.register(f"worldmodel/{_name}-v0", f"envs.table:{_name}Env")

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 from worldmodel.errors import WorldModelError
 
 if TYPE_CHECKING:
+    from worldmodel.agent import Agent
     from worldmodel.model import WorldModel
 
-__all__ = ["WorldModel", "WorldModelError"]
+__all__ = ["Agent", "WorldModel", "WorldModelError"]
 
 
 def __getattr__(name: str) -> Any:
@@ -16,4 +17,8 @@ def __getattr__(name: str) -> Any:
         from worldmodel.model import WorldModel
 
         return WorldModel
+    if name == "Agent":
+        from worldmodel.agent import Agent
+
+        return Agent
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -8,6 +8,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import nn
 
+from worldmodel.control.agent_model import AgentConfig, AgentModel
 from worldmodel.dynamics.ocvp import OCVP, DynamicsConfig
 from worldmodel.errors import WorldModelError
 from worldmodel.files import atomic, read_json, write_json
@@ -24,6 +25,7 @@ T = TypeVar("T")
 class Parts(NamedTuple):
     perception: Perception | None
     dynamics: OCVP | None
+    agent: AgentModel | None = None
 
 
 def locate(model: str | Path) -> Path:
@@ -62,7 +64,11 @@ def read_parts(folder: Path) -> Parts:
             raise WorldModelError(f"the {name} of {folder} is damaged: {str(error).splitlines()[0]}") from error
         return built.eval().requires_grad_(False)
 
-    return Parts(part("perception", Perception, PerceptionConfig), part("dynamics", OCVP, DynamicsConfig))
+    return Parts(
+        part("perception", Perception, PerceptionConfig),
+        part("dynamics", OCVP, DynamicsConfig),
+        part("agent", AgentModel, AgentConfig),
+    )
 
 
 def read_perception(model: str | Path) -> Perception:
@@ -77,7 +83,7 @@ def write_parts(folder: Path, parts: Parts, command: str) -> None:
     description: dict[str, Any] = {
         "format": FORMAT,
         "commands": list(dict.fromkeys([*earlier, command])),
-        "preprocessing": PREPROCESSING,
+        "preprocessing": {"resize": PREPROCESSING["resize"]} if parts.agent else PREPROCESSING,
     }
     for name, module in parts._asdict().items():
         if module is not None:

@@ -40,7 +40,9 @@ class WorldModel:
         cls, model: str | Path = DEFAULT_MODEL, device: str = "auto", backbone: str | Path | None = None
     ) -> "WorldModel":
         """Load a bundled name or a folder. `backbone` is a local copy of the backbone, to use instead of the hub's."""
-        chosen, (perception, dynamics) = choose_device(device), read_parts(locate(model))
+        chosen, (perception, dynamics, agent) = choose_device(device), read_parts(locate(model))
+        if agent is not None:
+            raise WorldModelError(f"{model} is an agent, for `worldmodel control` and `Agent.load`, not a video model")
         if perception is None or dynamics is None:
             missing = "encoder" if perception is None else "dynamics"
             raise WorldModelError(f"the model at {model} has no {missing}; see `worldmodel train {missing}`")

@@ -32,7 +32,7 @@ def _parser() -> ArgumentParser:
 
     plan = command("plan", "Arrange a clip's objects in imagination, and record it.")
     plan.add_argument("--goal", default="star", help="star (default), circle, line, grid, JSON points or an image")
-    plan.add_argument("--planner", default="gradient", help="gradient (default) or cem")
+    plan.add_argument("--planner", default="gradient", help="gradient (default), cem, icem, mppi or hybrid")
     plan.add_argument("--episodes", type=_at_least(1), default=1, metavar="N", help="plans, with consecutive seeds")
     predict = command("predict", "Forecast a clip's future, and record it.")
     predict.add_argument("--actions", type=Path, metavar="FILE", help="a plan.npz, or a .npy of actions (H, K, 4)")
@@ -41,15 +41,32 @@ def _parser() -> ArgumentParser:
         source = sub.add_mutually_exclusive_group()
         source.add_argument("--video", type=Path, metavar="PATH", help="default: a generated scene")
         source.add_argument("--scene", default="tabletop", help="tabletop (default) or thrown")
+
+    control = command("control", "Drive a Gymnasium environment from pixels, and record it.")
+    control.add_argument("--env", required=True, metavar="[MODULE:]ID", help="such as worldmodel/Push-v0")
+    control.add_argument(
+        "--goal", help="a shape, JSON points or an image; default: the environment's, or one from play"
+    )
+    control.add_argument("--planner", default="icem", help="icem (default), cem, mppi, gradient or hybrid")
+    control.add_argument("--episodes", type=_at_least(1), default=1, metavar="N", help="with consecutive seeds")
+    control.add_argument("--steps", type=_at_least(1), metavar="N", help="default: 50, or until a goal task ends")
+    control.add_argument("--split", choices=["test", "tune"], default="test", help="of the seeds")
+    for sub in (plan, predict, control):
         sub.add_argument("--gif", action="store_true", help="also write the recording as a GIF")
 
-    collect = command("collect", "Record generated clips.")
+    collect = command("collect", "Record generated clips, or episodes of play.")
     collect.add_argument("--masks", action="store_true", help="also store the true masks, for `eval --data`")
+    collect.add_argument("--env", metavar="[MODULE:]ID", help="record play in this environment, with its actions")
+    collect.add_argument("--episodes", type=_at_least(1), default=200, metavar="N", help="of --env; default: 200")
     cache = command("cache", "Turn clips into cached features or, with --model, slots.")
     train = command("train", "Train a model into --out, or resume there.")
     train.add_argument("stage", choices=["encoder", "dynamics", "all"])
-    for sub in (cache, train):
-        sub.add_argument("--data", type=Path, metavar="PATH", help="clips or a cache; default: generated scenes")
+    cache.add_argument("--data", type=Path, metavar="PATH", help="clips or a cache; default: generated scenes")
+    source = train.add_mutually_exclusive_group()
+    source.add_argument(
+        "--data", type=Path, metavar="PATH", help="clips, a cache or episodes; default: generated scenes"
+    )
+    source.add_argument("--env", metavar="[MODULE:]ID", help="train an agent by play in a Gymnasium environment")
     evaluate = command("eval", "Score a model's masks, dynamics and plans.")
     evaluate.add_argument("--data", type=Path, metavar="PATH", help="clips; default: generated test scenes")
     evaluate.add_argument("--scene", action="append", help="a scene family; default: tabletop and thrown")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from hydra import compose, initialize_config_dir
 from hydra.core.config_store import ConfigStore
@@ -10,10 +10,12 @@ from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from worldmodel.control.horizon import ControlConfig
 from worldmodel.control.imagination import PlanConfig
 from worldmodel.dynamics.ocvp import DynamicsConfig
 from worldmodel.errors import WorldModelError
 from worldmodel.perception.pipeline import PerceptionConfig
+from worldmodel.training.agent import AgentTraining
 from worldmodel.training.config import TrainingConfig
 
 PACKAGE = Path(__file__).resolve().parents[1]
@@ -43,17 +45,30 @@ class ScenesConfig:
 @dataclass
 class Settings:
     plan: PlanConfig = field(default_factory=PlanConfig)
+    control: ControlConfig = field(default_factory=ControlConfig)
     scenes: ScenesConfig = field(default_factory=ScenesConfig)
     perception: PerceptionConfig = field(default_factory=PerceptionConfig)
     dynamics: DynamicsConfig = field(default_factory=DynamicsConfig)
     training: TrainingConfig = field(default_factory=TrainingConfig)
+    agent: AgentTraining = field(default_factory=AgentTraining)
+    env: dict[str, Any] = field(default_factory=dict)  # Keyword arguments for `--env`.
 
 
-def load_settings(overrides: list[str]) -> Settings:
+def _for_hydra(word: str, has_env: bool) -> str:
+    """With an environment, `env.key=value` and any plain `key=value` that is not ours is an argument for it."""
+    key = word.partition("=")[0]
+    if has_env and key.isidentifier() and key not in ("preset", *Settings.__annotations__):
+        return f"++env.{word}"
+    return f"++{word}" if key.startswith("env.") else word
+
+
+def load_settings(overrides: list[str], has_env: bool = False) -> Settings:
     ConfigStore.instance().store("schema", Settings)
     try:
         with initialize_config_dir(str(CONFIGS), version_base="1.3"):
-            return cast(Settings, OmegaConf.to_object(compose("config", overrides)))
+            return cast(
+                Settings, OmegaConf.to_object(compose("config", [_for_hydra(word, has_env) for word in overrides]))
+            )
     except (HydraException, OmegaConfBaseException, ValueError) as error:
         reason = str(error.__cause__ or error).splitlines()[0]
         raise WorldModelError(f"bad setting in `{' '.join(overrides)}`: {reason}") from error

@@ -23,7 +23,7 @@ def check_frames(frames: np.ndarray, name: object = "frames") -> np.ndarray:
     return frames
 
 
-def _stored(path: Path, name: str) -> np.ndarray | None:
+def stored(path: Path, name: str) -> np.ndarray | None:
     """A `.npy` file's array, or the array `name` of a `.npz` file."""
     try:
         loaded = np.load(path, mmap_mode="r")
@@ -38,7 +38,7 @@ def _stored(path: Path, name: str) -> np.ndarray | None:
 
 
 def read_array(path: Path, name: str) -> np.ndarray:
-    if (array := _stored(path, name)) is None:
+    if (array := stored(path, name)) is None:
         raise WorldModelError(f"{path} has no array named {name!r}")
     return array
 
@@ -75,7 +75,7 @@ def read_clip(path: Path, size: int, last: int | None = None) -> np.ndarray:
 
 def read_masks(path: Path) -> np.ndarray | None:
     """The true masks stored beside a clip's frames, if any. For scoring only."""
-    return _stored(path, "masks") if path.suffix.lower() == ".npz" else None
+    return stored(path, "masks") if path.suffix.lower() == ".npz" else None
 
 
 def find_clips(path: Path) -> dict[str, Path]:

@@ -15,6 +15,7 @@ FIELDS = {
     "motion": ("labels",),
     "grids": ("features", "cells", "regions"),
     "slots": ("active", "slots"),
+    "play": ("commands", "active", "slots"),
 }
 
 

@@ -4,6 +4,7 @@ import colorsys
 
 import numpy as np
 
+INK, GOLD, PAPER = (235, 235, 235), (255, 215, 70), (16, 16, 20)
 # Slot 0, the background, is dark; the golden ratio keeps neighbouring slots' hues apart.
 PALETTE = np.array(
     [(28, 28, 34)]

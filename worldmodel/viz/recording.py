@@ -14,12 +14,11 @@ from worldmodel.perception.pipeline import Observation
 from worldmodel.perception.state import centres, to_pixels
 from worldmodel.results import Future, Plan
 from worldmodel.viz.composite import Composite
-from worldmodel.viz.drawing import PALETTE, overlay, principal_colours
+from worldmodel.viz.drawing import GOLD, INK, PALETTE, PAPER, overlay, principal_colours
 
 PANEL, HEADER, FOOTER = 256, 24, 64
 ZOOM, FEATURE_SIDE = PANEL // MASK_SIZE, 32
 SHOWN_FRAMES, PAUSE = 24, 8  # Of the clip; and at the start and end of the imagined part.
-INK, GOLD, PAPER = (235, 235, 235), (255, 215, 70), (16, 16, 20)
 
 
 def _path(image: np.ndarray, points: np.ndarray, colour: tuple[int, ...], width: int = 1) -> None:

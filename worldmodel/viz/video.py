@@ -1,6 +1,6 @@
 """Writing MP4 and GIF files."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 import av
@@ -10,7 +10,7 @@ from PIL import Image
 from worldmodel.files import atomic
 
 
-def write_video(path: Path, frames: Sequence[np.ndarray], fps: int) -> None:
+def write_video(path: Path, frames: Iterable[np.ndarray], fps: int) -> None:
     """Frames (H, W, 3) with even sides, as a GIF or as H.264, by the path's suffix."""
     with atomic(path) as partial:
         if path.suffix == ".gif":
@@ -19,7 +19,8 @@ def write_video(path: Path, frames: Sequence[np.ndarray], fps: int) -> None:
             return
         with av.open(str(partial.absolute()), "w", options={"movflags": "faststart"}) as container:
             stream = container.add_stream("libx264", fps, options={"crf": "20", "preset": "veryfast"})
-            stream.height, stream.width = frames[0].shape[:2]
-            for frame in frames:
+            for index, frame in enumerate(frames):
+                if index == 0:
+                    stream.height, stream.width = frame.shape[:2]
                 container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
             container.mux(stream.encode())

@@ -1,0 +1,115 @@
+"""What an agent wants: each slot's aim, the object to work on now, and the cost of an imagined future.
+
+Costs say where things should be. How a push gets them there is left to the dynamics model.
+"""
+
+import numpy as np
+import torch
+from scipy.optimize import linear_sum_assignment
+from torch import Tensor
+
+from worldmodel.perception.form import COLOUR, PLACE, SIZE, WIDTH, Sight, best_turn, form_distance, length
+
+LIKENESS = 0.25  # Objects whose mean colours are further apart are not the same object.
+FAR, NEAR, THERE = 0.7, 0.35, 0.04  # In an object's widths: it needs work; it can wait for the others; it is done.
+PATIENCE = 14  # Steps without progress after which another object gets its turn.
+LEVERAGE, APPROACH, CLEARANCE, EFFORT = 1.3, 0.25, 1.0, 0.02
+
+
+def match(seen: Sight, goal: Sight) -> np.ndarray:
+    """Each slot's aim (K, 20) in a goal image, or NaN. Distance only settles ties between look-alikes."""
+    here, there = np.flatnonzero(seen.active), goal.slots[goal.active]
+    difference = seen.slots[here, None] - there
+    unlike = np.linalg.norm(difference[..., COLOUR], axis=-1) + 0.1 * np.abs(difference[..., SIZE])
+    rows, columns = linear_sum_assignment(unlike.clip(max=LIKENESS) + 0.01 * np.square(difference[..., PLACE]).sum(-1))
+    aims, alike = np.full_like(seen.slots, np.nan), unlike[rows, columns] < LIKENESS
+    aims[here[rows[alike]]] = there[columns[alike]]
+    return aims
+
+
+class Focus:
+    """Subgoals: one object at a time, first roughly, the nearest first, and then each in turn more exactly."""
+
+    def __init__(self) -> None:
+        self.slot, self._best, self._waited = -1, np.inf, 0
+
+    def choose(self, slots: np.ndarray, misses: np.ndarray, errors: np.ndarray, detours: np.ndarray) -> int:
+        """The index into `slots` to work on, or -1. Misses count place only and errors angle too, both in widths."""
+        rough, current = (misses > FAR).any(), slots == self.slot
+        if current.any():
+            error = errors[current].item()
+            self._waited = 0 if error < self._best - 0.15 else self._waited + 1
+            self._best = self._best if self._waited else error
+            unfinished = misses[current].item() > NEAR if rough else error > max(THERE, errors.max() / 2)
+            if unfinished and self._waited < PATIENCE:
+                return int(current.argmax())
+        rank = np.where(misses > FAR, detours + 1e3 * current, np.inf) if rough else -errors * np.where(current, 0.3, 1)
+        index = int(rank.argmin()) if errors.max() > THERE else -1
+        self.slot, self._best, self._waited = slots[index] if index >= 0 else -1, np.inf, 0
+        return index
+
+
+class Task:
+    """One step's cost, for slots (K, 20) that all show, their aims (K, 20) and the mask (K,) of driven ones."""
+
+    def __init__(self, slots: Tensor, aims: Tensor, driven: Tensor) -> None:
+        self.slots, self.driven, self.wanted = slots, driven, ~aims[:, SIZE].isnan()
+        self.radii, self.shaped = slots[:, SIZE].exp(), ~aims[:, 0].isnan()  # A named shape asks for places only.
+        self.aims = torch.where(aims.isnan(), slots, aims)
+        self.weights, self.focus = self.wanted.float(), -1
+        self.angles = self.leverage = torch.zeros_like(self.radii)
+
+    def _behind(self, places: Tensor, index: Tensor | int) -> Tensor:
+        """Where the body would stand clear of an object, on the side away from its aim."""
+        away = places - self.aims[index, PLACE]
+        return places + away * (1.7 * (self.radii[index] + self.radii[self.driven].mean()) / length(away))[..., None]
+
+    def attend(self, focus: Focus, ids: np.ndarray) -> None:
+        """Choose the object to push. The body's own aim waits until there is none. `ids` (K,) name the slots."""
+        objects = (self.wanted & ~self.driven).nonzero()[:, 0]
+        if not len(objects):
+            return
+        angles, plainness = best_turn(self.slots, self.aims)
+        places, widths = self.slots[:, PLACE], WIDTH * self.radii
+        misses, leverage = length(places - self.aims[:, PLACE]), LEVERAGE * self.radii * plainness * ~self.driven
+        detours = torch.cdist(self._behind(places[objects], objects), places[self.driven]).amin(1)
+        taken = (
+            (torch.cdist(self.aims[objects][:, PLACE], places[objects]) < widths[objects]).fill_diagonal_(False).any(1)
+        )
+        errors = (misses + leverage * angles.abs()) / widths
+        index = focus.choose(
+            ids[objects.numpy()], (misses / widths)[objects].numpy(), errors[objects].numpy(), (detours + taken).numpy()
+        )
+        if index >= 0:
+            self.focus, self.weights = int(objects[index]), self.weights * ~self.driven
+            others_far = (misses / widths)[objects[objects != self.focus]] > FAR
+            self.angles, self.leverage = angles, leverage * (not others_far.any())
+
+    def of_steps(self, slots: Tensor, turns: Tensor, steps: Tensor) -> Tensor:
+        """Imagined slots (N, H, K, 20) and turns (N, H, K), and the body's steps (N, H, M, 2) -> costs (N,)."""
+        places = slots[..., PLACE]
+        errors = length(places - self.aims[:, PLACE]) + self.leverage * (self.angles - turns.cumsum(1)).abs()
+        costs = errors @ self.weights + EFFORT * length(steps).sum(-1)
+        own, radii = places[:, :, self.driven], self.radii[self.driven]
+        if self.focus >= 0:
+            pushed = places[:, :, self.focus]
+            # The more of its error is angle, the less it matters from which side the body comes.
+            sidedness = (length(pushed - self.aims[self.focus, PLACE]) / errors[..., self.focus]).square()[..., None]
+            spot = pushed.lerp(self._behind(pushed, self.focus), sidedness)[:, :, None]
+            slack = self.radii[self.focus] * (2.5 - 2 * sidedness)
+            costs = costs + APPROACH * (length(own - spot) - slack).relu().amin(-1)
+        if len(radii) > 1:
+            room = length(own[..., None, :] - own[..., None, :, :]) - 1.6 * (radii + radii[:, None])
+            costs = costs + CLEARANCE * (-room).relu().triu(1).sum((-1, -2))
+        return _over_time(costs)
+
+    def of_commands(self, slots: Tensor, commands: Tensor) -> Tensor:
+        """Imagined slots (N, H, K, 20) and commands (N, H, A) -> costs (N,)."""
+        errors = length(slots[..., PLACE] - self.aims[:, PLACE]) + self.shaped * form_distance(slots, self.aims)
+        return _over_time(errors @ self.weights + EFFORT * self.radii.mean() * commands.square().sum(-1))
+
+
+def _over_time(costs: Tensor) -> Tensor:
+    """Costs (N, H) -> (N,). Later steps count for more, so that a plan may lose ground first."""
+    weights = torch.arange(1, costs.shape[1] + 1, dtype=costs.dtype)
+    return costs @ weights / weights.sum()

@@ -1,0 +1,53 @@
+"""What a fixed camera sees with no object in the way, learnt from frames of play.
+
+Each pixel's empty colour is a line in the frame's median colour, so tables and lights may change between episodes.
+"""
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+CONTRAST = 26  # Out of 255: a pixel that differs this much from the backdrop, in any channel, is figure.
+
+
+def _level(frames: np.ndarray) -> np.ndarray:
+    """The median colour (..., 1, 1, 3)."""
+    return np.median(frames[..., ::8, ::8, :], (-3, -2), keepdims=True).astype(np.float32)
+
+
+class Backdrop(nn.Module):
+    offset: Tensor
+    slope: Tensor
+    usual_figure: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.size = size
+        self.register_buffer("offset", torch.zeros(size, size, 3, dtype=torch.half))
+        self.register_buffer("slope", torch.zeros(size, size, 3, dtype=torch.half))
+        self.register_buffer("usual_figure", torch.tensor(0.0))  # The share of a frame that objects cover in play.
+
+    def fit(self, frames: np.ndarray) -> None:
+        """Fit to frames (T, S, S, 3) by medians, which ignore objects that are elsewhere most of the time."""
+        levels, slope = _level(frames), np.zeros(frames.shape[1:], np.float32)
+        for channel in range(3):
+            dark, bright = np.array_split(levels[:, 0, 0, channel].argsort(), 2)
+            rise, run = (
+                np.median(x[bright, ..., channel], 0) - np.median(x[dark, ..., channel], 0) for x in (frames, levels)
+            )
+            if run.item() > 2:
+                slope[..., channel] = rise / run
+        self.slope = torch.from_numpy(slope).half()
+        self.offset = torch.from_numpy(np.median(frames - slope * levels, 0)).half()
+        self.usual_figure = torch.tensor(np.mean([figure(frame, self.plate(frame)).mean() for frame in frames])).float()
+
+    def plate(self, frame: np.ndarray) -> np.ndarray:
+        """The empty scene (S, S, 3) behind a frame."""
+        colours = self.offset.float() + self.slope.float() * torch.from_numpy(_level(frame))
+        return colours.round().clamp(0, 255).byte().numpy()
+
+
+def figure(frame: np.ndarray, plate: np.ndarray) -> np.ndarray:
+    """(S, S) uint8: 1 where an object is."""
+    return (cv2.inRange(cv2.absdiff(frame, plate), np.zeros(3), np.full(3, float(CONTRAST))) == 0).view(np.uint8)
