@@ -5,10 +5,18 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from planners import CEM, GradientDescent, Problem
+from planners import CEM, ICEM, MPPI, GradientDescent, Hybrid, Problem
 
 each_planner = pytest.mark.parametrize(
-    "planner", [GradientDescent(iterations=80, learning_rate=0.2), CEM(iterations=30, samples=128, elites=16)]
+    "planner",
+    [
+        GradientDescent(iterations=80, learning_rate=0.2),
+        CEM(iterations=30, samples=128, elites=16),
+        ICEM(iterations=40, samples=256, elites=16, decay=1.02, smoothness=1),
+        MPPI(iterations=40, samples=256, temperature=0.3),
+        Hybrid(CEM(iterations=5), GradientDescent(60, starts=1, learning_rate=0.1)),
+    ],
+    ids=lambda planner: type(planner).__name__,
 )
 
 
@@ -61,3 +69,38 @@ def test_elite_counts():
     assert CEM(elites=1).solve(bowl(torch.tensor([[0.5]])), seeded()).cost < 1e-3
     with pytest.raises(ValueError, match="elites <= samples"):
         CEM(samples=4, elites=5)
+
+
+def test_smooth_noise_keeps_its_variance_and_is_correlated_in_time():
+    problem = bowl(torch.zeros(12, 2), -100.0, 100.0)
+    white, smooth = (problem.around(problem.start, problem.scale, 4000, seeded(), power) for power in (0, 2))
+    assert torch.allclose(smooth.std(0), torch.ones(12, 2), atol=0.06)
+    assert abs((white[:, 1:] * white[:, :-1]).mean()) < 0.03
+    assert (smooth[:, 1:] * smooth[:, :-1]).mean() > 0.8
+    assert abs((smooth[..., 0] * smooth[..., 1]).mean()) < 0.05
+
+
+def test_icem_draws_fewer_samples_as_it_goes():
+    problem, sizes = bowl(torch.ones(4, 2)), []
+    cost = problem.cost
+    problem.cost = lambda actions: sizes.append(len(actions)) or cost(actions)
+    ICEM(iterations=4, samples=100, elites=10, decay=2).solve(problem, seeded())
+    assert sizes == [100, 50, 25, 20]
+
+
+def test_mppi_does_not_depend_on_the_unit_of_cost():
+    plans = []
+    for unit in (1, 1024):
+        problem = bowl(torch.full((3, 2), 0.4))
+        problem.cost = lambda actions, cost=problem.cost, unit=unit: unit * cost(actions)
+        plans.append(MPPI().solve(problem, seeded()).actions)
+    assert torch.allclose(*plans, atol=1e-5)
+
+
+def test_the_hybrid_leaves_a_valley_that_traps_gradient_descent():
+    def two_valleys(actions):
+        return torch.minimum(0.5 + actions.square(), 8 * (actions - 0.7).square()).sum((1, 2))
+
+    problem = Problem(two_valleys, torch.tensor(-1.0), torch.tensor(1.0), torch.zeros(1, 1), torch.tensor(1.0))
+    assert GradientDescent(30, starts=1).solve(problem, seeded()).cost == 0.5
+    assert Hybrid().solve(problem, seeded()).cost < 1e-3

@@ -9,19 +9,16 @@ import numpy as np
 import torch
 
 from planners import Planner
+from worldmodel.control import aims
 from worldmodel.control.agent_model import AgentModel
 from worldmodel.control.body import COMMANDS
-from worldmodel.control.goals import Goal, assign, read_goal
+from worldmodel.control.goals import Goal, read_goal
 from worldmodel.control.horizon import ControlConfig, Foresight, Horizon
 from worldmodel.control.play import Babble
-from worldmodel.control.task import match
 from worldmodel.environment import check_actions, is_image, to_action
-from worldmodel.errors import NoObjectError, WorldModelError
+from worldmodel.errors import WorldModelError
 from worldmodel.folder import locate, read_parts
-from worldmodel.perception.figure import MASK_SIZE
-from worldmodel.perception.form import PLACE, SIZE, Sight
-from worldmodel.perception.pixel_slots import PixelSlots
-from worldmodel.perception.state import from_pixels
+from worldmodel.perception.form import Sight
 
 
 class Agent:
@@ -68,29 +65,17 @@ class Agent:
 
     def _aim(self, goal: Goal, sight: Sight, driven: np.ndarray) -> None:
         """Give each slot its aim. This is done again when the goal changes or a new slot appears."""
-        known, key = self._encoder.looks.any(1), (self._encoder.births, driven.tobytes())
+        key = self._encoder.births, driven.tobytes()
         same_goal = not isinstance(goal, np.ndarray) or np.array_equal(goal, self._goal_image)
         if same_goal and self._aimed_for == key:
             return
-        body, everything = self.model.config.body, sight._replace(active=np.isfinite(self._encoder.idle))
-        movable = everything.active & (driven | body.pushes | (body.kind == COMMANDS))
+        body, known = self.model.config.body, np.isfinite(self._encoder.idle)
+        movable = known & (driven | body.pushes | (body.kind == COMMANDS))
         if isinstance(goal, np.ndarray):
-            encoder = PixelSlots(self.model.backdrop, self.model.config.slots, self._encoder.looks[known])
-            self.aims, self._goal_image = match(everything, encoder.step(self.model.fitted(goal))), goal.copy()
-            self.aims[~movable] = np.nan
-            if np.isnan(self.aims).all():
-                raise NoObjectError("the goal image shows none of the objects that the agent can move")
-        else:
-            objects = np.flatnonzero(movable & ~driven if body.pushes else movable)
-            if not len(objects):
-                raise NoObjectError("the agent sees no object to arrange")
-            points = from_pixels(torch.tensor(goal(len(objects)).points), MASK_SIZE, MASK_SIZE).numpy()
-            chosen, vertices = assign(sight.slots[objects, PLACE], points)
-            self.aims = np.full_like(sight.slots, np.nan)
-            self.aims[objects[chosen], PLACE], self.aims[objects[chosen], SIZE] = (
-                points[vertices],
-                sight.slots[objects[chosen], SIZE],
-            )
+            self.aims = aims.from_image(sight.slots, known, movable, self._encoder.elsewhere(self.model.fitted(goal)))
+            self._goal_image = goal.copy()
+        else:  # A pusher is the tool, not one of the things to arrange.
+            self.aims = aims.from_layout(sight.slots, movable & ~driven if body.pushes else movable, goal)
         self._aimed_for = key
 
     @torch.no_grad()

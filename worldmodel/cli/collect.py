@@ -1,22 +1,49 @@
 """`worldmodel collect`."""
 
 from argparse import Namespace
+from dataclasses import replace
 
 from tqdm import tqdm
 
 from worldmodel.cli import sources
 from worldmodel.cli.output import write_arrays, write_result
-from worldmodel.cli.settings import load_settings
+from worldmodel.cli.settings import Settings, load_settings
+from worldmodel.cli.worlds import open_world
+from worldmodel.environment import to_action
+from worldmodel.errors import WorldModelError
 from worldmodel.files import claim
+from worldmodel.training.agent import first_look
+from worldmodel.training.experience import OwnPlay, played
 
 
-def run(arguments: Namespace) -> None:
-    settings = load_settings(arguments.overrides)
+def _episodes(arguments: Namespace, settings: Settings) -> int:
+    """The same play as `train all --env`, with its images."""
+    if arguments.masks:
+        raise WorldModelError("--masks is for generated scenes, not for --env")
+    with open_world(arguments.env, settings.env) as world:
+        claim(arguments.out / "clips.json", {"env": world.name, **settings.env, "steps": settings.agent.play.steps})
+        play = OwnPlay(world, replace(settings.agent.play, episodes=arguments.episodes), arguments.seed)
+        model, bounds = first_look(play, settings.agent)[0], world.actions
+        for name in tqdm(play.names(arguments.episodes), "collect", unit="episode"):
+            if not (path := arguments.out / f"{name}.npz").exists():
+                frames, _, commands = zip(*played(world, model, int(name), play.config.steps), strict=True)
+                actions = [to_action(command, bounds) for command in commands[:-1]]
+                write_arrays(path, frames=frames, actions=actions, action_low=bounds.low, action_high=bounds.high)
+    return int(arguments.episodes)
+
+
+def _scenes(arguments: Namespace, settings: Settings) -> int:
     claim(arguments.out / "clips.json", {"masks": arguments.masks})
     scenes = sources.scenes(settings.scenes, arguments.seed, arguments.masks)
     for name, make in tqdm(scenes.items(), "collect", unit="clip"):
         if not (path := arguments.out / f"{name}.npz").exists():
             frames, masks = make()
             write_arrays(path, frames=frames, **({} if masks is None else {"masks": masks}))
-    write_result(arguments, settings, {"clips": len(scenes)})
-    print(f"{len(scenes)} clips in {arguments.out}")
+    return len(scenes)
+
+
+def run(arguments: Namespace) -> None:
+    settings = load_settings(arguments.overrides, bool(arguments.env))
+    count = (_episodes if arguments.env else _scenes)(arguments, settings)
+    write_result(arguments, settings, {"clips": count})
+    print(f"{count} clips in {arguments.out}")

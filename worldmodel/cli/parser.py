@@ -44,9 +44,7 @@ def _parser() -> ArgumentParser:
 
     control = command("control", "Drive a Gymnasium environment from pixels, and record it.")
     control.add_argument("--env", required=True, metavar="[MODULE:]ID", help="such as worldmodel/Push-v0")
-    control.add_argument(
-        "--goal", help="a shape, JSON points or an image; default: the environment's, or one from play"
-    )
+    control.add_argument("--goal", help="a shape, points or an image; default: the environment's, or from play")
     control.add_argument("--planner", default="icem", help="icem (default), cem, mppi, gradient or hybrid")
     control.add_argument("--episodes", type=_at_least(1), default=1, metavar="N", help="with consecutive seeds")
     control.add_argument("--steps", type=_at_least(1), metavar="N", help="default: 50, or until a goal task ends")

@@ -6,6 +6,7 @@ import numpy as np
 from torch import nn
 
 from worldmodel.control.body import COMMANDS, FIXED, Body, BodyConfig
+from worldmodel.control.waypoints import Waypoints
 from worldmodel.dynamics.acting import ActingConfig, ActingOCVP
 from worldmodel.perception.backbone import resize
 from worldmodel.perception.backdrop import Backdrop
@@ -26,6 +27,7 @@ class AgentModel(nn.Module):
         self.config = config
         self.backdrop, self.body = Backdrop(config.size), Body(config.body)
         self.dynamics = ActingOCVP(config.dynamics, config.body.commands if config.body.kind == COMMANDS else 0)
+        self.waypoints = Waypoints() if config.body.kind == COMMANDS else None
 
     @property
     def context(self) -> int:

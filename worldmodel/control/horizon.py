@@ -93,11 +93,15 @@ class Horizon:
         ids, body = np.flatnonzero(sight.active | driven.numpy()), self.model.body
         imagine = self._imagination(ids)
         task = Task(torch.from_numpy(sight.slots[ids]), torch.from_numpy(aims[ids]), driven[ids])
-        if not self.by_command:
+        if self.model.waypoints is None:
             task.attend(self.focus, ids)
+        else:
+            task.route(self.model.waypoints)
 
         def realise(plans: Tensor) -> tuple[Tensor, Tensor]:
-            return (plans, plans) if self.by_command else self.motor.realise(plans * body.speed)
+            if self.by_command:  # Squaring gives the search fine steps near zero, where tasks end.
+                return (commands := plans * plans.abs()), commands
+            return self.motor.realise(plans * body.speed)
 
         def cost(plans: Tensor) -> Tensor:
             actions = realise(plans)[1]

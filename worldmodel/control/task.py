@@ -1,30 +1,32 @@
-"""What an agent wants: each slot's aim, the object to work on now, and the cost of an imagined future.
+"""What an agent wants: the object to work on now, and the cost of an imagined future.
 
 Costs say where things should be. How a push gets them there is left to the dynamics model.
 """
 
 import numpy as np
 import torch
-from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
-from worldmodel.perception.form import COLOUR, PLACE, SIZE, WIDTH, Sight, best_turn, form_distance, length
+from worldmodel.control.waypoints import Waypoints
+from worldmodel.perception.form import (
+    PLACE,
+    SIZE,
+    WIDTH,
+    best_turn,
+    form_distance,
+    length,
+    slot_distance,
+)
 
-LIKENESS = 0.25  # Objects whose mean colours are further apart are not the same object.
 FAR, NEAR, THERE = 0.7, 0.35, 0.04  # In an object's widths: it needs work; it can wait for the others; it is done.
 PATIENCE = 14  # Steps without progress after which another object gets its turn.
-LEVERAGE, APPROACH, CLEARANCE, EFFORT = 1.3, 0.25, 1.0, 0.02
-
-
-def match(seen: Sight, goal: Sight) -> np.ndarray:
-    """Each slot's aim (K, 20) in a goal image, or NaN. Distance only settles ties between look-alikes."""
-    here, there = np.flatnonzero(seen.active), goal.slots[goal.active]
-    difference = seen.slots[here, None] - there
-    unlike = np.linalg.norm(difference[..., COLOUR], axis=-1) + 0.1 * np.abs(difference[..., SIZE])
-    rows, columns = linear_sum_assignment(unlike.clip(max=LIKENESS) + 0.01 * np.square(difference[..., PLACE]).sum(-1))
-    aims, alike = np.full_like(seen.slots, np.nan), unlike[rows, columns] < LIKENESS
-    aims[here[rows[alike]]] = there[columns[alike]]
-    return aims
+IN_REACH = 1.3  # In radii: an aim this close needs no waypoint.
+# Weights, beside 1 for an object's distance from its aim.
+LEVERAGE = 1.3  # Its angle from the aim's, times its radius.
+APPROACH = 0.25  # The body's distance from the object being worked on.
+CLEARANCE = 1.0  # Overlap between driven slots.
+BEYOND = 0.3  # The distance from the aim, while there is a waypoint before it.
+EFFORT = 0.02
 
 
 class Focus:
@@ -53,11 +55,12 @@ class Task:
     """One step's cost, for slots (K, 20) that all show, their aims (K, 20) and the mask (K,) of driven ones."""
 
     def __init__(self, slots: Tensor, aims: Tensor, driven: Tensor) -> None:
-        self.slots, self.driven, self.wanted = slots, driven, ~aims[:, SIZE].isnan()
+        self.slots, self.driven, self.wanted = slots, driven, ~aims[:, PLACE.start].isnan()
         self.radii, self.shaped = slots[:, SIZE].exp(), ~aims[:, 0].isnan()  # A named shape asks for places only.
         self.aims = torch.where(aims.isnan(), slots, aims)
         self.weights, self.focus = self.wanted.float(), -1
         self.angles = self.leverage = torch.zeros_like(self.radii)
+        self.far, self.halfway = torch.zeros_like(driven), self.aims
 
     def _behind(self, places: Tensor, index: Tensor | int) -> Tensor:
         """Where the body would stand clear of an object, on the side away from its aim."""
@@ -85,6 +88,11 @@ class Task:
             others_far = (misses / widths)[objects[objects != self.focus]] > FAR
             self.angles, self.leverage = angles, leverage * (not others_far.any())
 
+    def route(self, waypoints: Waypoints) -> None:
+        """A slot that is far from its aim heads for a waypoint first."""
+        self.far = self.shaped & (slot_distance(self.slots, self.aims) > IN_REACH * self.radii)
+        self.halfway = waypoints(self.slots, self.aims)
+
     def of_steps(self, slots: Tensor, turns: Tensor, steps: Tensor) -> Tensor:
         """Imagined slots (N, H, K, 20) and turns (N, H, K), and the body's steps (N, H, M, 2) -> costs (N,)."""
         places = slots[..., PLACE]
@@ -106,6 +114,8 @@ class Task:
     def of_commands(self, slots: Tensor, commands: Tensor) -> Tensor:
         """Imagined slots (N, H, K, 20) and commands (N, H, A) -> costs (N,)."""
         errors = length(slots[..., PLACE] - self.aims[:, PLACE]) + self.shaped * form_distance(slots, self.aims)
+        if self.far.any():
+            errors = torch.where(self.far, slot_distance(slots, self.halfway) + BEYOND * errors, errors)
         return _over_time(errors @ self.weights + EFFORT * self.radii.mean() * commands.square().sum(-1))
 
 

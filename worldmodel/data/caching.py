@@ -38,7 +38,7 @@ def fill(store: Store, clips: Sequence[str], compute: Callable[[str], Mapping[st
             f"{store.folder} holds {stale[0]}, which has changed or is not in the data; use a new folder"
         )
     if missing := [clip for clip in clips if clip not in store]:
-        for clip in tqdm(missing, store.meta["kind"], unit="clip"):
+        for clip in tqdm(missing, store.meta["kind"], unit="episode" if store.meta["kind"] == "play" else "clip"):
             store.write(clip, compute(clip))
     return store
 

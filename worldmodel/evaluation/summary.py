@@ -22,7 +22,7 @@ def _interval(values: np.ndarray) -> list[float] | None:
     if values.dtype == bool:
         share = values.mean()
         middle, half = share + z * z / (2 * count), z * math.sqrt(share * (1 - share) / count + z * z / (4 * count**2))
-        return [float(bound / (1 + z * z / count)) for bound in (middle - half, middle + half)]
+        return [max(0.0, float(bound / (1 + z * z / count))) for bound in (middle - half, middle + half)]
     if count < 2:
         return None
     rng = np.random.default_rng(0)

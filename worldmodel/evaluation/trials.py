@@ -3,15 +3,19 @@
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import count
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from worldmodel.control.agent_model import AgentModel
-from worldmodel.environment import View, World, episode_seed
+from worldmodel.control.goals import Goal
+from worldmodel.environment import View, World, episode_seed, is_image
 from worldmodel.errors import WorldModelError
 from worldmodel.evaluation.scores import Scores
+from worldmodel.perception.backbone import resize
+from worldmodel.perception.backdrop import figure
 from worldmodel.training.experience import played
 
 GOAL_STEPS, REDRAWS = 25, 30
@@ -26,7 +30,7 @@ class Referee(Protocol):
 
 class Trial(NamedTuple):
     seed: int
-    goal: object  # For `Agent.reset`; None leaves it to the observations.
+    goal: Goal | None  # For `Agent.reset`; None leaves it to the observations.
     judge: Judge
 
 
@@ -34,8 +38,13 @@ def own_verdict(view: View) -> Scores:
     return {"success": bool(view.info["is_success"])} if "is_success" in view.info else {}
 
 
-def unscored(_: View) -> Scores:
-    return {}
+def likeness(goal: object, view: View) -> Scores:
+    """With no simulator to ask: the percentage of pixels that plainly differ from a goal image."""
+    if not is_image(goal):
+        return {}
+    return {
+        "pixels_off_goal": 100 * float(figure(*(resize(image[None], 224)[0] for image in (view.pixels, goal))).mean())
+    }
 
 
 def from_play(world: World, model: AgentModel, split: str, index: int, referee: Referee | None) -> Trial:
@@ -43,7 +52,7 @@ def from_play(world: World, model: AgentModel, split: str, index: int, referee: 
     seed = episode_seed(split, index)
     for attempt in range(REDRAWS):
         image = deque(played(world, model, seed, GOAL_STEPS, attempt), maxlen=1)[0][0]
-        judge = referee() if referee else unscored
+        judge = referee() if referee else partial(likeness, image)
         if not judge(world.reset(seed)).get("success"):
             return Trial(seed, image, judge)
     raise WorldModelError(f"play never left the start of episode {index} of {world.name}")

@@ -38,8 +38,12 @@ class Backdrop(nn.Module):
             )
             if run.item() > 2:
                 slope[..., channel] = rise / run
-        self.slope = torch.from_numpy(slope).half()
-        self.offset = torch.from_numpy(np.median(frames - slope * levels, 0)).half()
+        offset = np.median(frames - slope * levels, 0)
+        # Where an object rests most of the time, the median is the object. Plain ground seen there now and then wins.
+        plain = (np.abs(frames - levels).max(-1) < CONTRAST / 2).mean(0)
+        haunted = (plain > 0.04) & (np.abs(offset + (slope - 1) * np.median(levels, 0)).max(-1) > CONTRAST / 2)
+        offset[haunted], slope[haunted] = 0, 1
+        self.offset, self.slope = torch.from_numpy(offset).half(), torch.from_numpy(slope).half()
         self.usual_figure = torch.tensor(np.mean([figure(frame, self.plate(frame)).mean() for frame in frames])).float()
 
     def plate(self, frame: np.ndarray) -> np.ndarray:

@@ -80,3 +80,7 @@ def best_turn(slots: Tensor, others: Tensor) -> tuple[Tensor, Tensor]:
     return angles[(misfit + 0.01 * angles.abs()).argmin(-1)], ((misfit.amax(-1) - misfit.amin(-1)) / 0.5 - 0.3).clamp(
         0, 1
     )
+
+
+def slot_distance(slots: Tensor, others: Tensor) -> Tensor:
+    return length((slots - others)[..., PLACE]) + form_distance(slots, others)

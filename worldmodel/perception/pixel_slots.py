@@ -48,8 +48,8 @@ class PixelSlots:
         if known is not None:
             self.looks[: len(known)] = known
 
-    def _regions(self, frame: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The flat index of each figure pixel, and its connected region."""
+    def _regions(self, frame: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The flat index of each figure pixel, its connected piece, and its region of pieces that nearly touch."""
         if self._plate is None:
             self._plate = self.backdrop.plate(frame)
         mask = figure(frame, self._plate)
@@ -58,9 +58,9 @@ class PixelSlots:
                 "the image does not show the scene that this agent was trained in; see `worldmodel train all --env`"
             )
         where = np.flatnonzero(mask.view(bool))
-        regions = cv2.connectedComponents(cv2.dilate(mask, BRIDGE))[1].ravel()[where].astype(int)
-        kept = np.bincount(regions).take(regions) >= SMALLEST
-        return where[kept], np.unique(regions[kept], return_inverse=True)[1]
+        pieces, regions = (cv2.connectedComponents(m)[1].ravel()[where] for m in (mask, cv2.dilate(mask, BRIDGE)))
+        kept = np.bincount(regions)[regions.astype(int)] >= SMALLEST
+        return where[kept], pieces[kept], np.unique_inverse(regions[kept]).inverse_indices
 
     def _attend(self, live: np.ndarray, bins: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """How well (L, N) each live slot's appearance fits each pixel, and its spotlight there; both at most 1."""
@@ -95,9 +95,13 @@ class PixelSlots:
         self.idle[slot], self.births = np.inf, self.births + 1
         return slot
 
+    def elsewhere(self, image: np.ndarray) -> Sight:
+        """The objects of another image of this scene, told apart by the appearances learnt so far."""
+        return PixelSlots(self.backdrop, self.count, self.looks[self.looks.any(1)]).step(image)
+
     def step(self, frame: np.ndarray) -> Sight:
         """A slot that is out of sight keeps its last values."""
-        side, (where, regions) = len(frame), self._regions(frame)
+        side, (where, pieces, regions) = len(frame), self._regions(frame)
         bins, live = colour_bins(frame.reshape(-1, 3)[where]), np.flatnonzero(self.looks.any(1))
         fit, spotlight = self._attend(live, bins, (np.stack([where % side, where // side], -1) + 0.5) * 2 / side - 1)
         homes = self._homes(live, fit, spotlight, regions)
@@ -106,9 +110,9 @@ class PixelSlots:
         strange = fit.max(0, initial=0) < STRANGE
 
         born = False
-        for region in np.flatnonzero(np.bincount(regions, strange) >= np.maximum(SMALLEST, 0.3 * np.bincount(regions))):
+        for piece in np.flatnonzero(np.bincount(pieces, strange) >= np.maximum(SMALLEST, 0.3 * np.bincount(pieces))):
             if (vacant := self._vacancy(owners)) is not None:
-                owners[strange & (regions == region)], born = vacant, True
+                owners[strange & (pieces == piece)], born = vacant, True
         masks = np.zeros(side * side, np.uint8)
         masks[where] = owners + 1
         sight = measure(frame, masks.reshape(side, side), self.count)

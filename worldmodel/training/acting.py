@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 
 from worldmodel.control.body import Trace
+from worldmodel.control.waypoints import Waypoints
 from worldmodel.dynamics.acting import ActingOCVP
 from worldmodel.dynamics.contact import STILL
 from worldmodel.errors import WorldModelError
-from worldmodel.perception.form import FORM, MOVING, PLACE, SIZE, form_distance, length
+from worldmodel.perception.form import FORM, MOVING, PLACE, SIZE, form_distance, length, slot_distance
 from worldmodel.training.loop import Objective
 
 RESIZED = 0.3  # A slot whose log radius changes by more in a step has gained or lost an object.
@@ -75,3 +76,21 @@ class ActingObjective(Objective):
             "place": (weight * length(imagined[..., PLACE] - truth[..., PLACE])).sum(-1).mean(),
             "form": (weight * form_distance(imagined, truth)).sum(-1).mean(),
         }
+
+
+class WaypointObjective(Objective):
+    def __init__(self, waypoints: Waypoints) -> None:
+        super().__init__()
+        self.waypoints = waypoints
+
+    def forward(self, slots: Tensor, active: Tensor, _: Tensor) -> dict[str, Tensor]:
+        """Halfway is by the length of the way. Runs count forwards and backwards, and less the more they wander."""
+        runs = slots.transpose(1, 2)[active.all(1)]
+        runs = torch.cat([runs, runs.flip(1)])
+        travelled = slot_distance(runs[:, 1:], runs[:, :-1]).cumsum(1)
+        ends, rows = torch.randint(1, travelled.shape[1], (len(runs),), device=runs.device), torch.arange(len(runs))
+        start, end, way = runs[:, 0], runs[rows, ends + 1], travelled[rows, ends]
+        middle = runs[rows, 1 + (travelled - way[:, None] / 2).abs().argmin(1)]
+        weight = (slot_distance(start, end) / way) ** 2 / start[:, SIZE].exp()
+        missed = slot_distance(self.waypoints(start, end), middle)
+        return {"waypoint": (weight * missed).sum() / max(len(runs), 1)}

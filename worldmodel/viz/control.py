@@ -1,29 +1,38 @@
 """The recording of an episode: reality, what the agent imagines, and the goal, side by side."""
 
+from collections.abc import Iterable, Iterator
+
 import cv2
 import numpy as np
 import torch
 from PIL import Image, ImageDraw, ImageFont
 
+from worldmodel.agent import Agent
+from worldmodel.control.goals import Goal
 from worldmodel.control.horizon import Foresight
+from worldmodel.environment import View
 from worldmodel.perception.backbone import resize
-from worldmodel.perception.form import PLACE, SIZE, Sight, best_turn
+from worldmodel.perception.figure import MASK_SIZE
+from worldmodel.perception.form import PLACE, Sight, best_turn
 from worldmodel.viz.drawing import GOLD, INK, PAPER
 
-PANEL, HEADER = 288, 24
+PANEL, HEADER, PAUSE = 288, 24, 10
 
 
 def _pixels(places: np.ndarray, side: int) -> np.ndarray:
     return (places + 1) * side / 2 - 0.5
 
 
-def imagined(frame: np.ndarray, plate: np.ndarray, sight: Sight, foresight: Foresight) -> np.ndarray:
+def _imagined(frame: np.ndarray, plate: np.ndarray, sight: Sight, foresight: Foresight) -> np.ndarray:
     """Each slot's own pixels, moved and turned to the plan's last step, with its path. Joints stay stiff."""
     side, now = len(frame), sight.slots[foresight.ids]
-    angles, plainness = best_turn(torch.from_numpy(now), torch.from_numpy(foresight.slots[-1]))
-    paths = _pixels(np.concatenate([now[None], foresight.slots])[..., PLACE], side).swapaxes(0, 1)
+    steps = np.concatenate([now[None], foresight.slots])
+    turns, plainness = best_turn(torch.from_numpy(steps[:-1]), torch.from_numpy(steps[1:]))
+    paths = _pixels(steps[..., PLACE], side).swapaxes(0, 1)
     image = plate.astype(np.float32)
-    for slot, angle, path in zip(foresight.ids, np.degrees((angles * (plainness > 0)).numpy()), paths, strict=True):
+    for slot, angle, path in zip(
+        foresight.ids, np.degrees((turns * (plainness > 0)).sum(0).numpy()), paths, strict=True
+    ):
         motion = cv2.getRotationMatrix2D(path[0].tolist(), -float(angle), 1)
         motion[:, 2] += path[-1] - path[0]
         layer = np.dstack([frame, np.ones_like(sight.masks)]).astype(np.float32) * (sight.masks == slot + 1)[..., None]
@@ -34,17 +43,18 @@ def imagined(frame: np.ndarray, plate: np.ndarray, sight: Sight, foresight: Fore
     return cv2.polylines(panel, lines, False, (230, 90, 20), 1, cv2.LINE_AA, shift=4)
 
 
-def with_aims(image: np.ndarray, aims: np.ndarray) -> np.ndarray:
-    """A ring where the agent means each object to end."""
-    panel = resize(image[None], PANEL)[0]
-    for aim in aims[~np.isnan(aims[:, SIZE])]:
-        centre = (16 * _pixels(aim[PLACE], PANEL)).round().astype(int).tolist()
-        for colour, width in ((PAPER, 2), (GOLD, 1)):
-            cv2.circle(panel, centre, 16 * 4, colour, width, cv2.LINE_AA, shift=4)
+def _with_goal(image: np.ndarray, aims: np.ndarray, outline: np.ndarray) -> np.ndarray:
+    """The goal's outline, given at 128 px, and a ring where the agent means each object to end."""
+    panel, places = resize(image[None], PANEL)[0], aims[:, PLACE][~np.isnan(aims[:, PLACE.start])]
+    path = (16 * ((outline + 0.5) * PANEL / MASK_SIZE - 0.5)).round().astype(np.int32)
+    for colour, width in ((PAPER, 2), (GOLD, 1)):
+        cv2.polylines(panel, [path], False, colour, width, cv2.LINE_AA, shift=4)
+        for centre in (16 * _pixels(places, PANEL)).round().astype(int).tolist():
+            cv2.circle(panel, centre, 16 * 3, colour, width, cv2.LINE_AA, shift=4)
     return panel
 
 
-def page(panels: dict[str, np.ndarray]) -> np.ndarray:
+def _page(panels: dict[str, np.ndarray]) -> np.ndarray:
     """Panels in a row, each under its title."""
     row = np.hstack([resize(panel[None], PANEL)[0] for panel in panels.values()])
     sheet = Image.fromarray(np.vstack([np.full((HEADER, row.shape[1], 3), PAPER, np.uint8), row]))
@@ -52,3 +62,24 @@ def page(panels: dict[str, np.ndarray]) -> np.ndarray:
     for index, title in enumerate(panels):
         pen.text(((index + 0.5) * PANEL, HEADER / 2), title, INK, font, anchor="mm")
     return np.asarray(sheet)
+
+
+def record(views: Iterable[View], agent: Agent, goal: Goal | None) -> Iterator[np.ndarray]:
+    """A page for each view as the agent answers it. `goal` is the one that the agent was reset with."""
+    future, seen = None, None
+    for step, view in enumerate(views):
+        frame, aimed = agent.model.fitted(view.pixels), int((~np.isnan(agent.aims[:, PLACE.start])).sum())
+        plate = agent.model.backdrop.plate(frame)
+        if agent.sight is not None and agent.sight is not seen:  # The last view gets no answer.
+            seen, foresight = agent.sight, agent.foresight()
+            future = None if foresight is None else _imagined(frame, plate, seen, foresight)
+        outline = goal(aimed).outline if callable(goal) and aimed else np.empty((0, 2))
+        wanted = view.goal if goal is None else goal
+        title = "finding its body" if future is None else f"imagined {agent.config.horizon} steps on (composite)"
+        panels = {
+            f"reality, step {step}": _with_goal(view.pixels, agent.aims, outline),
+            title: plate if future is None else future,
+            "goal": _with_goal(wanted if isinstance(wanted, np.ndarray) else plate, agent.aims, outline),
+        }
+        yield (page := _page(panels))
+    yield from [page] * PAUSE
