@@ -6,11 +6,13 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 from scipy import ndimage
 from sklearn.metrics import adjusted_rand_score
 
 from envs.scenes import generate
 from worldmodel import WorldModel, WorldModelError
+from worldmodel.control.crowding import make_room
 from worldmodel.folder import locate
 
 
@@ -97,3 +99,15 @@ def test_a_local_backbone_is_used_only_if_it_is_the_models_own(model, discs, tmp
     vit.save_pretrained(tmp_path / "other")
     with pytest.raises(WorldModelError, match="not a copy"):
         WorldModel.load(backbone=tmp_path / "other").track(frames)
+
+
+def test_targets_are_traded_only_to_keep_an_object_in_view(model, seen):
+    slots, ids = seen.slots[-1].clone(), (seen.is_object[-1] & seen.active[-1]).nonzero()[:3, 0]
+    active = torch.isin(torch.arange(len(slots)), ids) | (torch.arange(len(slots)) == 0)
+    slots[ids, -4:] = torch.tensor([[-0.5, -0.5, -1.7, -1.7], [0.5, -0.5, -1.7, -1.7], [0, 0.6, -3.2, -3.2]])
+    roomy = torch.tensor([[30.0, 30], [98, 30], [64, 100]])
+    assert torch.equal(make_room(model.perception.decoder, slots, active, ids, roomy), roomy)
+    tight = torch.tensor([[50.0, 40], [72, 40], [64, 100]])
+    traded = make_room(model.perception.decoder, slots, active, ids, tight)
+    assert sorted(traded.tolist()) == sorted(tight.tolist())
+    assert [64, 100] in traded[:2].tolist()

@@ -11,6 +11,7 @@ from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
 from planners import Planner
+from worldmodel.control.crowding import make_room
 from worldmodel.control.goals import Layout, assign, read_goal
 from worldmodel.control.imagination import LONGEST_HORIZON, Arrangement, PlanConfig
 from worldmodel.control.measures import mask_centres
@@ -115,6 +116,8 @@ class WorldModel:
         ids, targets = ids[chosen], seen.slots.new_tensor(layout.points[vertices])
 
         began = time.perf_counter()
+        if not isinstance(wanted, np.ndarray):
+            targets = make_room(self.perception.decoder, seen.slots[-1], seen.active[-1], ids, targets)
         task = Arrangement(self.dynamics, self.perception.decoder, seen.slots, seen.active, ids, targets, config)
         best = task.solve(solver, torch.Generator().manual_seed(seed))
         seconds = time.perf_counter() - began
