@@ -28,7 +28,7 @@ class ControlConfig(Planners):
     horizon: int = 8
     exploration: float = 0.7  # How far from its last plan the planner looks, as a share of the largest action.
     learned_dynamics: bool = True  # False imagines that nothing but the body moves: a baseline.
-    gradient: GradientDescent = field(default_factory=lambda: GradientDescent(2, 48, 0.3, smoothness=2))
+    gradient: GradientDescent = field(default_factory=lambda: GradientDescent(2, 32, 0.3, smoothness=2))
     cem: CEM = field(default_factory=lambda: CEM(3, 80, smoothness=2))
     icem: ICEM = field(default_factory=lambda: ICEM(3, 96))
     mppi: MPPI = field(default_factory=lambda: MPPI(3, 80, smoothness=2))
