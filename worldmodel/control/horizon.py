@@ -16,7 +16,8 @@ from worldmodel.control.agent_model import AgentModel
 from worldmodel.control.body import COMMANDS
 from worldmodel.control.choice import Planners
 from worldmodel.control.motor import Motor
-from worldmodel.control.task import Focus, Task
+from worldmodel.control.subgoals import Focus, Route
+from worldmodel.control.task import Task
 from worldmodel.errors import WorldModelError
 from worldmodel.perception.form import PLACE, Sight
 
@@ -28,11 +29,11 @@ class ControlConfig(Planners):
     horizon: int = 8
     exploration: float = 0.7  # How far from its last plan the planner looks, as a share of the largest action.
     learned_dynamics: bool = True  # False imagines that nothing but the body moves: a baseline.
-    gradient: GradientDescent = field(default_factory=lambda: GradientDescent(2, 32, 0.3, smoothness=2))
-    cem: CEM = field(default_factory=lambda: CEM(3, 80, smoothness=2))
-    icem: ICEM = field(default_factory=lambda: ICEM(3, 96))
-    mppi: MPPI = field(default_factory=lambda: MPPI(3, 80, smoothness=2))
-    hybrid: Hybrid = field(default_factory=lambda: Hybrid(CEM(2, 80, smoothness=2), GradientDescent(1, 1, 0.1)))
+    gradient: GradientDescent = field(default_factory=lambda: GradientDescent(2, 24, 0.3, smoothness=2))
+    cem: CEM = field(default_factory=lambda: CEM(3, 56, smoothness=2))
+    icem: ICEM = field(default_factory=lambda: ICEM(3, 64))
+    mppi: MPPI = field(default_factory=lambda: MPPI(3, 56, smoothness=2))
+    hybrid: Hybrid = field(default_factory=lambda: Hybrid(CEM(2, 56, smoothness=2), GradientDescent(1, 1, 0.1)))
 
     def __post_init__(self) -> None:
         if not 1 <= self.horizon <= LONGEST_HORIZON or self.exploration <= 0:
@@ -51,7 +52,7 @@ class Horizon:
 
     def __init__(self, model: AgentModel, commands: int, planner: Planner, config: ControlConfig, seed: int) -> None:
         self.model, self.planner, self.config = model, planner, config
-        self.motor, self.focus = Motor(model.body, commands), Focus()
+        self.motor, self.focus, self.route = Motor(model.body, commands), Focus(), Route()
         self.generator, self.by_command = torch.Generator().manual_seed(seed), model.config.body.kind == COMMANDS
         self._sights: deque[Sight] = deque(maxlen=model.context)
         self._actions: deque[Tensor] = deque(maxlen=model.context - 1)
@@ -96,7 +97,7 @@ class Horizon:
         if self.model.waypoints is None:
             task.attend(self.focus, ids)
         else:
-            task.route(self.model.waypoints)
+            task.head_for(self.route, self.model.waypoints)
 
         def realise(plans: Tensor) -> tuple[Tensor, Tensor]:
             if self.by_command:  # Squaring gives the search fine steps near zero, where tasks end.

@@ -1,4 +1,4 @@
-"""What an agent wants: the object to work on now, and the cost of an imagined future.
+"""What an agent wants now, as the cost of an imagined future.
 
 Costs say where things should be. How a push gets them there is left to the dynamics model.
 """
@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from worldmodel.control.subgoals import FAR, Focus, Route
 from worldmodel.control.waypoints import Waypoints
 from worldmodel.perception.form import (
     PLACE,
@@ -18,37 +19,12 @@ from worldmodel.perception.form import (
     slot_distance,
 )
 
-FAR, NEAR, THERE = 0.7, 0.35, 0.04  # In an object's widths: it needs work; it can wait for the others; it is done.
-PATIENCE = 14  # Steps without progress after which another object gets its turn.
 IN_REACH = 1.3  # In radii: an aim this close needs no waypoint.
 # Weights, beside 1 for an object's distance from its aim.
 LEVERAGE = 1.3  # Its angle from the aim's, times its radius.
 APPROACH = 0.25  # The body's distance from the object being worked on.
 CLEARANCE = 1.0  # Overlap between driven slots.
-BEYOND = 0.3  # The distance from the aim, while there is a waypoint before it.
 EFFORT = 0.02
-
-
-class Focus:
-    """Subgoals: one object at a time, first roughly, the nearest first, and then each in turn more exactly."""
-
-    def __init__(self) -> None:
-        self.slot, self._best, self._waited = -1, np.inf, 0
-
-    def choose(self, slots: np.ndarray, misses: np.ndarray, errors: np.ndarray, detours: np.ndarray) -> int:
-        """The index into `slots` to work on, or -1. Misses count place only and errors angle too, both in widths."""
-        rough, current = (misses > FAR).any(), slots == self.slot
-        if current.any():
-            error = errors[current].item()
-            self._waited = 0 if error < self._best - 0.15 else self._waited + 1
-            self._best = self._best if self._waited else error
-            unfinished = misses[current].item() > NEAR if rough else error > max(THERE, errors.max() / 2)
-            if unfinished and self._waited < PATIENCE:
-                return int(current.argmax())
-        rank = np.where(misses > FAR, detours + 1e3 * current, np.inf) if rough else -errors * np.where(current, 0.3, 1)
-        index = int(rank.argmin()) if errors.max() > THERE else -1
-        self.slot, self._best, self._waited = slots[index] if index >= 0 else -1, np.inf, 0
-        return index
 
 
 class Task:
@@ -60,7 +36,6 @@ class Task:
         self.aims = torch.where(aims.isnan(), slots, aims)
         self.weights, self.focus = self.wanted.float(), -1
         self.angles = self.leverage = torch.zeros_like(self.radii)
-        self.far, self.halfway = torch.zeros_like(driven), self.aims
 
     def _behind(self, places: Tensor, index: Tensor | int) -> Tensor:
         """Where the body would stand clear of an object, on the side away from its aim."""
@@ -88,10 +63,12 @@ class Task:
             others_far = (misses / widths)[objects[objects != self.focus]] > FAR
             self.angles, self.leverage = angles, leverage * (not others_far.any())
 
-    def route(self, waypoints: Waypoints) -> None:
-        """A slot that is far from its aim heads for a waypoint first."""
-        self.far = self.shaped & (slot_distance(self.slots, self.aims) > IN_REACH * self.radii)
-        self.halfway = waypoints(self.slots, self.aims)
+    def head_for(self, route: Route, waypoints: Waypoints) -> None:
+        """A slot that is far from its aim in a goal image heads for a waypoint first."""
+        distances = slot_distance(self.slots, self.aims) / self.radii
+        far = self.shaped & (distances > IN_REACH)
+        if far.any() and route.by_waypoints(float(distances[far].max()) / WIDTH):
+            self.aims = torch.where(far[:, None], waypoints(self.slots, self.aims), self.aims)
 
     def of_steps(self, slots: Tensor, turns: Tensor, steps: Tensor) -> Tensor:
         """Imagined slots (N, H, K, 20) and turns (N, H, K), and the body's steps (N, H, M, 2) -> costs (N,)."""
@@ -114,8 +91,6 @@ class Task:
     def of_commands(self, slots: Tensor, commands: Tensor) -> Tensor:
         """Imagined slots (N, H, K, 20) and commands (N, H, A) -> costs (N,)."""
         errors = length(slots[..., PLACE] - self.aims[:, PLACE]) + self.shaped * form_distance(slots, self.aims)
-        if self.far.any():
-            errors = torch.where(self.far, slot_distance(slots, self.halfway) + BEYOND * errors, errors)
         return _over_time(errors @ self.weights + EFFORT * self.radii.mean() * commands.square().sum(-1))
 
 

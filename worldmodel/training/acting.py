@@ -14,6 +14,7 @@ from worldmodel.errors import WorldModelError
 from worldmodel.perception.form import FORM, MOVING, PLACE, SIZE, form_distance, length, slot_distance
 from worldmodel.training.loop import Objective
 
+MOVED = 0.3  # In radii.
 RESIZED = 0.3  # A slot whose log radius changes by more in a step has gained or lost an object.
 
 
@@ -78,19 +79,27 @@ class ActingObjective(Objective):
         }
 
 
+def journeys(slots: Tensor, active: Tensor) -> Tensor:
+    """The runs (N, T, 20) of slots that move, forwards and backwards."""
+    runs = slots.transpose(1, 2)[active.all(1)]
+    runs = runs[slot_distance(runs[:, 0], runs[:, -1]) > MOVED * runs[:, 0, SIZE].exp()]
+    return torch.cat([runs, runs.flip(1)])
+
+
 class WaypointObjective(Objective):
     def __init__(self, waypoints: Waypoints) -> None:
         super().__init__()
         self.waypoints = waypoints
 
     def forward(self, slots: Tensor, active: Tensor, _: Tensor) -> dict[str, Tensor]:
-        """Halfway is by the length of the way. Runs count forwards and backwards, and less the more they wander."""
-        runs = slots.transpose(1, 2)[active.all(1)]
-        runs = torch.cat([runs, runs.flip(1)])
+        """The likelihood, under a mixture, of the state halfway along the way to a late frame of the run."""
+        runs = journeys(slots, active)
+        rows, frames = torch.arange(len(runs), device=runs.device), runs.shape[1]
+        ends = torch.randint_like(rows, frames // 2, frames - 1)
         travelled = slot_distance(runs[:, 1:], runs[:, :-1]).cumsum(1)
-        ends, rows = torch.randint(1, travelled.shape[1], (len(runs),), device=runs.device), torch.arange(len(runs))
-        start, end, way = runs[:, 0], runs[rows, ends + 1], travelled[rows, ends]
-        middle = runs[rows, 1 + (travelled - way[:, None] / 2).abs().argmin(1)]
-        weight = (slot_distance(start, end) / way) ** 2 / start[:, SIZE].exp()
-        missed = slot_distance(self.waypoints(start, end), middle)
-        return {"waypoint": (weight * missed).sum() / max(len(runs), 1)}
+        way = travelled[rows, ends, None]
+        middle = runs[rows, 1 + (travelled - way / 2).abs().argmin(1), None]
+        points, logits = self.waypoints.guesses(runs[:, 0], runs[rows, ends + 1])
+        scatter = 0.2 * (way + middle[..., SIZE].exp())
+        likelihood = (logits.log_softmax(1) - slot_distance(points, middle) / scatter).logsumexp(1)
+        return {"waypoint": -likelihood.sum() / max(len(runs), 1)}

@@ -19,7 +19,7 @@ from worldmodel.files import claim
 from worldmodel.perception.backbone import resize
 from worldmodel.perception.backdrop import Backdrop
 from worldmodel.perception.pixel_slots import PixelSlots, appearance, colour_bins
-from worldmodel.training.acting import ActingObjective, Moments, WaypointObjective, fit_units
+from worldmodel.training.acting import ActingObjective, Moments, WaypointObjective, fit_units, journeys
 from worldmodel.training.config import Schedule
 from worldmodel.training.experience import FIRST_EPISODES, Experience, PlayConfig, as_trace
 from worldmodel.training.loop import fit
@@ -54,7 +54,7 @@ class AgentTraining:
         default_factory=lambda: _recipe(1000, 2, 10000, width=32, depth=1, heads=2, hidden=64, band=1)
     )
     commands: Recipe = field(default_factory=lambda: _recipe(600, 4, 6000, band=2, contact_width=32))
-    waypoints: Schedule = field(default_factory=lambda: Schedule(4000, 96, 5e-3, 0))
+    waypoints: Schedule = field(default_factory=lambda: Schedule(12000, 64, 1.5e-2, 0))
 
     def __post_init__(self) -> None:
         if not (32 <= self.size <= 512 and 1 <= self.slots <= 64):
@@ -118,8 +118,9 @@ def train_agent(
     terms = fit(objective, moments.draw, recipe.schedule, work / "dynamics", seed, device)
     if model.waypoints is not None:
         claim(work / "waypoints" / "settings.json", asdict(config.waypoints))
-        model.waypoints.mean, model.waypoints.spread = model.dynamics.mean.clone(), model.dynamics.spread.clone()
         span = int(np.clip(np.median([len(trace.slots) for trace in traces]), 3, WAYPOINT_FRAMES))
         runs = Moments(traces, actions, span).draw
+        sample = journeys(*runs(np.random.default_rng(0), 1024)[:2]).flatten(0, 1)
+        model.waypoints.fit_units(sample if len(sample) else moments.slots[moments.active])
         terms |= fit(WaypointObjective(model.waypoints), runs, config.waypoints, work / "waypoints", seed, device)
     return model.cpu().eval().requires_grad_(False), terms
