@@ -21,6 +21,9 @@ if sys.platform == "linux" and os.environ.setdefault("MUJOCO_GL", "egl") == "egl
     if ctypes.util.find_library("EGL") is None:
         raise RenderError(GL_HELP)
 
+# Mesa's software renderer hangs in a forked process, such as a vector environment's, once it has started threads.
+os.environ.setdefault("LP_NUM_THREADS", "0")
+
 import mujoco  # noqa: E402
 
 

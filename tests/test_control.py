@@ -97,8 +97,6 @@ def test_a_goal_image_is_followed_but_not_called_a_success():
 
 @pytest.mark.parametrize("name", ["Reacher-v5", "gym_pusht/PushT-v0"])
 def test_bundled_agents_reach_goals_from_play(name):
-    if "pusht" in name:
-        pytest.importorskip("gym_pusht")
     result = run(f"control --env {name} --split tune --seed 4")
     assert (result["success"], result["scores"]["random"]["success"]["mean"]) == (1, 0)
 

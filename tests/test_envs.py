@@ -98,9 +98,12 @@ def test_two_alive_at_once_and_in_vectors():
     assert np.array_equal(first.render(), images[0])
     first.close()
     assert np.array_equal(second.render(), images[1])
-    for mode, options in (("sync", {}), ("async", {"context": "spawn"})):
-        many = gymnasium.make_vec("envs:worldmodel/Push-v0", 2, mode, options, size=64)
-        assert np.array_equal(many.reset(seed=[0, 1])[0]["pixels"], images)
+    together = gymnasium.make_vec("worldmodel/Push-v0", 2, "sync", size=64)
+    forked = gymnasium.make_vec("worldmodel/Push-v0", 2, "async", size=64)
+    forked.reset_async(seed=[0, 1])
+    assert np.array_equal(forked.reset_wait(timeout=60)[0]["pixels"], images)
+    assert np.array_equal(together.reset(seed=[0, 1])[0]["pixels"], images)
+    for many in (together, forked):
         assert many.step(many.action_space.sample())[4]["is_success"].shape == (2,)
         many.close()
     second.close()

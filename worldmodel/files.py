@@ -1,5 +1,6 @@
 """Writing files so that an interrupted run never leaves half of one."""
 
+import hashlib
 import json
 import os
 from collections.abc import Iterator
@@ -20,6 +21,15 @@ def atomic(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def digest(*paths: Path) -> str:
+    """A short mark of files' contents, for names that must change when the files do."""
+    total = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as content:
+            hashlib.file_digest(content, lambda: total)
+    return total.hexdigest()[:8]
 
 
 def write_json(path: Path, content: object) -> None:

@@ -1,4 +1,4 @@
-"""Where the commands get their model and their clips. The only module of the package that imports `envs`."""
+"""Where the commands get their model and their clips."""
 
 from argparse import Namespace
 from collections.abc import Callable

@@ -3,7 +3,7 @@
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,8 @@ def plain_id(name: str) -> str:
 
 
 def _make(name: str, arguments: dict[str, Any]) -> gymnasium.Env[Any, Any]:
-    import envs.rendering  # noqa: F401  It chooses MuJoCo's off-screen renderer.
+    with suppress(RuntimeError):  # With no OpenGL, an environment that does not need it still works.
+        import envs.rendering  # noqa: F401  It chooses MuJoCo's off-screen renderer.
 
     if name.startswith("gym_pusht/"):
         name = f"gym_pusht:{name}"

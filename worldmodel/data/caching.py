@@ -1,6 +1,5 @@
 """Filling the caches: clips -> backbone features -> slots."""
 
-import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
@@ -13,7 +12,7 @@ from tqdm import tqdm
 from worldmodel.data.clips import find_clips, read_clip
 from worldmodel.data.store import Store
 from worldmodel.errors import WorldModelError
-from worldmodel.files import atomic
+from worldmodel.files import atomic, digest
 from worldmodel.perception.backbone import Backbone, resize
 from worldmodel.perception.figure import MASK_SIZE
 from worldmodel.perception.pipeline import Perception
@@ -24,11 +23,7 @@ POSITION_FILE = "position_directions.npy"
 
 def file_source(path: Path, size: int) -> ClipSource:
     """The clips in a file or folder."""
-    source = {}
-    for name, file in find_clips(path).items():
-        with file.open("rb") as content:
-            source[f"{name}-{hashlib.file_digest(content, 'sha256').hexdigest()[:8]}"] = partial(read_clip, file, size)
-    return source
+    return {f"{name}-{digest(file)}": partial(read_clip, file, size) for name, file in find_clips(path).items()}
 
 
 def fill(store: Store, clips: Sequence[str], compute: Callable[[str], Mapping[str, np.ndarray]]) -> Store:

@@ -1,6 +1,5 @@
 """Logged episodes with actions: a folder of `.npz` files, or a Minari dataset."""
 
-import hashlib
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -12,6 +11,7 @@ from gymnasium.spaces import Box
 from worldmodel.data.clips import check_frames, find_clips, read_array, stored
 from worldmodel.environment import check_actions, is_image
 from worldmodel.errors import WorldModelError
+from worldmodel.files import digest
 
 
 class Episode(NamedTuple):
@@ -43,10 +43,6 @@ def _read_file(path: Path) -> Episode:
     return _episode(read_array(path, "frames"), read_array(path, "actions"), path)
 
 
-def _name(name: object, actions: np.ndarray) -> str:
-    return f"{name}-{hashlib.sha256(actions.tobytes()).hexdigest()[:8]}"
-
-
 def _files(files: Mapping[str, Path]) -> Log:
     episodes, lows, highs = {}, [], []
     for name, path in files.items():
@@ -56,7 +52,7 @@ def _files(files: Mapping[str, Path]) -> Log:
         highs.append(actions.max(0) if high is None else high.ravel())
         if {len(lows[-1]), len(highs[-1]), actions.shape[1]} != {len(lows[0])}:
             raise WorldModelError(f"the actions and bounds of {path} must have the length {len(lows[0])}")
-        episodes[_name(name, actions)] = partial(_read_file, path)
+        episodes[f"{name}-{digest(path)}"] = partial(_read_file, path)
     return Log(episodes, check_actions(Box(np.min(lows, 0).astype("f"), np.max(highs, 0).astype("f")), "the data"))
 
 
@@ -81,8 +77,8 @@ def _minari(folder: Path) -> Log:
     except (OSError, ValueError, KeyError, AssertionError) as error:
         raise WorldModelError(f"cannot read the Minari dataset {folder}: {error}") from error
     actions = check_actions(dataset.action_space, folder)
-    stamp = np.array([file.stat().st_size for file in sorted(folder.rglob("*"))])
-    episodes = {_name(f"{index:06d}", stamp): partial(_read_minari, dataset, index) for index in range(len(dataset))}
+    stamp = digest(*(file for file in sorted(folder.rglob("*")) if file.is_file()))
+    episodes = {f"{index:06d}-{stamp}": partial(_read_minari, dataset, index) for index in range(len(dataset))}
     return Log(episodes, Box(actions.low.ravel().astype("f"), actions.high.ravel().astype("f")))
 
 
