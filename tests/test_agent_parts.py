@@ -66,6 +66,17 @@ def test_the_backdrop_follows_the_light_and_sees_past_a_resting_object():
     assert np.abs(learnt.plate(empty).astype(int) - empty).max() < CONTRAST / 2
 
 
+def test_a_floor_of_two_equal_tones_is_all_backdrop():
+    """The median colour flips between the tones, whichever the object covers less of."""
+    floor = np.where(np.arange(64) < 32, 235, 150).astype(np.uint8)[:, None, None].repeat(64, 1).repeat(3, 2)
+    frames = np.stack([floor] * 30)
+    for index, frame in enumerate(frames):
+        frame[index % 6 * 10 :][:10, index // 6 * 12 :][:, :12] = 0 if index % 3 else 255
+    learnt = Backdrop(64)
+    learnt.fit(frames)
+    assert all(np.array_equal(learnt.plate(frame), floor) for frame in frames)
+
+
 @given(seed=st.integers(0, 1000))
 def test_slots_keep_their_objects_through_contact(discs, seed):
     learnt, rng = Backdrop(224), np.random.default_rng(seed)

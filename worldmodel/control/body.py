@@ -20,7 +20,7 @@ from worldmodel.perception.form import COLOUR, PLACE, SIZE, WIDTH
 from worldmodel.perception.pixel_slots import BINS
 
 FIXED, PROBED, COMMANDS = "fixed", "probed", "commands"
-EXPLAINED = 0.3  # A law holds if the commands cut the usual error to this share.
+EXPLAINED = 0.5  # A law holds if the commands cut the usual error to this share.
 SAME_COLOUR, NOISE = 0.15, 0.002  # As a distance between mean colours; as a step, in image half-widths.
 
 
@@ -170,6 +170,7 @@ def find_body(traces: Sequence[Trace], low: np.ndarray, high: np.ndarray) -> Bod
         moved = [
             np.ptp(trace.slots[:, k, PLACE], axis=0).max() > WIDTH / 2 * np.exp(trace.slots[0, k, SIZE])
             for trace, part in zip(traces, actions, strict=True)
+            if not np.isnan(part).all()
             for k in np.flatnonzero(trace.active.all(0) & np.isnan(part).all((0, 2)))
         ]
         body.config.pushes = bool(sum(moved) > 0.1 * len(traces))

@@ -40,8 +40,8 @@ class Backdrop(nn.Module):
                 slope[..., channel] = rise / run
         offset = np.median(frames - slope * levels, 0)
         # Where an object rests most of the time, the median is the object. Plain ground seen there now and then wins.
-        plain = (np.abs(frames - levels).max(-1) < CONTRAST / 2).mean(0)
-        haunted = (plain > 0.04) & (np.abs(offset + (slope - 1) * np.median(levels, 0)).max(-1) > CONTRAST / 2)
+        plain, unexpected = (np.abs(frames - other).max(-1) for other in (levels, offset + slope * levels))
+        haunted = ((plain < CONTRAST / 2) & (unexpected > CONTRAST)).mean(0) > 0.04
         offset[haunted], slope[haunted] = 0, 1
         self.offset, self.slope = torch.from_numpy(offset).half(), torch.from_numpy(slope).half()
         self.usual_figure = torch.tensor(np.mean([figure(frame, self.plate(frame)).mean() for frame in frames])).float()
