@@ -140,3 +140,4 @@ def test_the_readmes_python_example_runs():
     names = {}
     exec(example, names)
     assert np.array_equal(names["future"].masks, names["plan"].masks)
+    assert names["info"]["is_success"]

@@ -124,11 +124,14 @@ class Arrangement:
         for index in range(self.config.rounds):
             terms = planner.solve(self._problem(terms, reached, DETOUR_PX * 0.7**index), generator).actions
             plans.append(self._imagine(terms))
-            if _fault(plans[-1]) < self.config.tolerance_px:
+            if _fault(plans[-1]) < (0, self.config.tolerance_px):
                 break
             reached = plans[-1].slots[-1]
+        if all(plan.outcome.objects_lost for plan in plans):  # Centring a half-hidden mask can hide more of it.
+            plans.append(self.straight())
         return min(plans, key=_fault)
 
 
-def _fault(plan: Imagined) -> float:
-    return plan.outcome.error_after_px + 2 * plan.outcome.objects_lost + plan.outcome.overlaps
+def _fault(plan: Imagined) -> tuple[int, float]:
+    """A lost object is worse than any miss."""
+    return plan.outcome.objects_lost, plan.outcome.error_after_px + plan.outcome.overlaps

@@ -3,8 +3,8 @@
     exp(M_kn) = a_k(colour_n) spotlight(p_k, x_n)
 
 A slot's appearance a is its distribution over colours, so an object may have several. Each connected region gets a
-slot, and slots compete for pixels only where their objects touch. Contact needs positions to a tenth of a pixel, and
-learning it needs 100,000 frames: this gives both in about a millisecond a frame, with no backbone.
+slot, and slots compete for pixels only where their objects touch. Learning contact takes tens of thousands of
+frames with exact positions, so there is no backbone.
 """
 
 import cv2
