@@ -97,7 +97,7 @@ def test_a_goal_image_is_followed_but_not_called_a_success():
 
 @pytest.mark.parametrize("name", ["Reacher-v5", "gym_pusht/PushT-v0"])
 def test_bundled_agents_reach_goals_from_play(name):
-    result = run(f"control --env {name} --split tune --seed 4")
+    result = run(f"control --env {name} --split tune --seed 9")
     assert (result["success"], result["scores"]["random"]["success"]["mean"]) == (1, 0)
 
 

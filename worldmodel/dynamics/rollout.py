@@ -37,10 +37,8 @@ class Rollout:
         return self.last.repeat(*actions.shape[:2], 1, 1).index_copy_(2, self.used, imagined)
 
     def _cached(self, actions: Tensor) -> Tensor:
-        slots, active = (
-            self.slots[:, -1:].expand(len(actions), -1, -1, -1),
-            self.active[:, -1:].expand(len(actions), -1, -1),
-        )
+        slots = self.slots[:, -1:].expand(len(actions), -1, -1, -1)
+        active = self.active[:, -1:].expand(len(actions), -1, -1)
         cache, steps = self.cache, []
         for action in actions.split(1, dim=1):
             slots, cache = self.dynamics(slots, active, action, cache)
