@@ -15,8 +15,7 @@ from worldmodel.control.imagination import PlanConfig
 from worldmodel.dynamics.ocvp import DynamicsConfig
 from worldmodel.errors import WorldModelError
 from worldmodel.perception.pipeline import PerceptionConfig
-from worldmodel.training.agent import AgentTraining
-from worldmodel.training.config import TrainingConfig
+from worldmodel.training.config import AgentTraining, TrainingConfig
 
 PACKAGE = Path(__file__).resolve().parents[1]
 CONFIGS = PACKAGE / "_configs" if (PACKAGE / "_configs").is_dir() else PACKAGE.parent / "configs"  # Wheel, or checkout.

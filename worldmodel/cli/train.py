@@ -75,8 +75,9 @@ def run(arguments: Namespace) -> None:
     settings, began = load_settings(arguments.overrides, bool(arguments.env)), time.perf_counter()
     out, work, device = arguments.out, arguments.out / "work", choose_device(arguments.device)
     saved = read_parts(out) if (out / "model.json").exists() else Parts(None, None)
-    log = read_log(arguments.data) if arguments.data and not Store.kind(arguments.data) else None
-    log = log if arguments.stage == "all" else None  # The single stages take the frames as plain clips.
+    # The single stages take a log's frames as plain clips.
+    may_be_log = arguments.stage == "all" and arguments.data and not Store.kind(arguments.data)
+    log = read_log(arguments.data) if may_be_log else None
     adds_dynamics = arguments.stage == "dynamics" and saved.dynamics is None
     other_kind = bool(saved.agent) != bool(arguments.env or log)
     if any(saved) and (other_kind or not (work.is_dir() or adds_dynamics)):

@@ -99,14 +99,18 @@ class Body(nn.Module):
         distance = np.where(active, np.linalg.norm(slots[..., COLOUR] - self.colour.numpy(), axis=-1), np.inf)
         return (np.arange(active.shape[-1]) == distance.argmin(-1)[..., None]) & (distance < 2 * SAME_COLOUR)
 
+    def follow(self, trace: Trace) -> tuple[np.ndarray, np.ndarray]:
+        """The fixed body's slot (T, K) and its place (T, 2) on each frame."""
+        own = self.find(trace.slots, trace.active)
+        return own, trace.slots[np.arange(len(own)), own.argmax(1), PLACE]
+
     def actions(self, trace: Trace) -> np.ndarray:
         """The dynamics model's actions (T - 1, K, A) in an episode: NaN for the slots that were not driven."""
         if self.config.kind == COMMANDS:
             return trace.commands[:, None].repeat(trace.active.shape[1], 1)
         actions = np.full_like(trace.steps, np.nan)
         if self.config.kind == FIXED:
-            own = self.find(trace.slots, trace.active)
-            places = trace.slots[np.arange(len(own)), own.argmax(1), PLACE]
+            own, places = self.follow(trace)
             actions[own[:-1]] = (trace.regressors(places) @ self.law.numpy())[own[:-1].any(1)]
         else:
             for slot in _wired(trace):
@@ -127,7 +131,7 @@ class Body(nn.Module):
 
 
 def _fixed_body(traces: Sequence[Trace], count: int) -> Body | None:
-    """Try the colour of the slot that answers best in each episode as the body of all of them."""
+    """Try the usual colour of the slots that answer the commands as the body of every episode."""
     colours = []
     for trace in traces:
         shares = {
@@ -143,8 +147,8 @@ def _fixed_body(traces: Sequence[Trace], count: int) -> Body | None:
     body, inputs, steps = Body(BodyConfig(FIXED, count)), [], []
     body.colour.copy_(torch.from_numpy(colour))
     for trace in traces:
-        own = body.find(trace.slots, trace.active)
-        places, shown = trace.slots[np.arange(len(own)), own.argmax(1), PLACE], own[:-1].any(1) & own[1:].any(1)
+        own, places = body.follow(trace)
+        shown = own[:-1].any(1) & own[1:].any(1)
         inputs.append(trace.regressors(places)[shown])
         steps.append(np.diff(places, axis=0)[shown])
     given, moved = np.concatenate(inputs), np.concatenate(steps)

@@ -66,9 +66,8 @@ class ActingObjective(Objective):
 
     def forward(self, slots: Tensor, active: Tensor, actions: Tensor) -> dict[str, Tensor]:
         now = self.context
-        imagined = self.dynamics.rollout(slots[:, :now], active[:, :now], actions[:, : now - 1])(actions[:, now - 1 :])[
-            0
-        ]
+        imagine = self.dynamics.rollout(slots[:, :now], active[:, :now], actions[:, : now - 1])
+        imagined = imagine(actions[:, now - 1 :])[0]
         truth, followed = slots[:, now:], _followed(slots, active)
         # Errors count against each run's own speed, or fast runs would drown the slow ones that end every task.
         speed = (length(slots[..., PLACE].diff(dim=1)).mean(1) * followed).amax(-1, keepdim=True)

@@ -1,7 +1,7 @@
 """Training an agent: its backdrop, its body, its play, then its dynamics. It resumes from its work folder."""
 
 import hashlib
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,6 @@ from worldmodel.control.agent_model import AgentConfig, AgentModel
 from worldmodel.control.body import COMMANDS, FIXED, Trace, find_body
 from worldmodel.data.caching import fill
 from worldmodel.data.store import Store
-from worldmodel.dynamics.acting import ActingConfig
 from worldmodel.environment import to_commands
 from worldmodel.errors import WorldModelError
 from worldmodel.files import claim
@@ -20,47 +19,12 @@ from worldmodel.perception.backbone import resize
 from worldmodel.perception.backdrop import Backdrop
 from worldmodel.perception.pixel_slots import PixelSlots, appearance, colour_bins
 from worldmodel.training.acting import ActingObjective, Moments, WaypointObjective, fit_units, journeys
-from worldmodel.training.config import Schedule
-from worldmodel.training.experience import FIRST_EPISODES, Experience, PlayConfig, as_trace
+from worldmodel.training.config import AgentTraining, Recipe
+from worldmodel.training.experience import FIRST_EPISODES, Experience, as_trace
 from worldmodel.training.loop import fit
 
 WAYPOINT_FRAMES = 25
 MOST_FIGURE = 0.3  # If more of the image than this changes, it is the camera that moves.
-
-
-@dataclass
-class Recipe:
-    episodes: int
-    imagined_steps: int  # Per training run.
-    dynamics: ActingConfig
-    schedule: Schedule
-
-
-def _recipe(episodes: int, imagined_steps: int, steps: int, **dynamics: int) -> Recipe:
-    return Recipe(episodes, imagined_steps, ActingConfig(**dynamics), Schedule(steps, 128, 4e-3, 0.01))
-
-
-@dataclass
-class AgentTraining:
-    """One recipe for each thing that a body may turn out to do."""
-
-    size: int = 224  # Images are stretched to this square.
-    slots: int = 12
-    play: PlayConfig = field(default_factory=PlayConfig)
-    moves: Recipe = field(
-        default_factory=lambda: _recipe(200, 2, 1500, width=32, depth=1, heads=2, hidden=64, band=1, contact_width=64)
-    )
-    pushes: Recipe = field(
-        default_factory=lambda: _recipe(1000, 2, 10000, width=32, depth=1, heads=2, hidden=64, band=1)
-    )
-    commands: Recipe = field(default_factory=lambda: _recipe(600, 4, 6000, band=2, contact_width=32))
-    waypoints: Schedule = field(default_factory=lambda: Schedule(12000, 64, 1.5e-2, 0))
-
-    def __post_init__(self) -> None:
-        if not (32 <= self.size <= 512 and 1 <= self.slots <= 64):
-            raise WorldModelError(
-                f"an agent needs a size from 32 to 512 and 1 to 64 slots, not {self.size} and {self.slots}"
-            )
 
 
 def first_look(experience: Experience, config: AgentTraining) -> tuple[AgentModel, Recipe]:
@@ -91,7 +55,7 @@ def first_look(experience: Experience, config: AgentTraining) -> tuple[AgentMode
         body.look.copy_(torch.from_numpy(look / look.sum()))
 
     recipe = config.commands if body.config.kind == COMMANDS else config.pushes if body.config.pushes else config.moves
-    model = AgentModel(AgentConfig(config.size, config.slots, body.config, replace(recipe.dynamics)))
+    model = AgentModel(AgentConfig(config.size, config.slots, body.config, recipe.dynamics))
     model.backdrop, model.body = backdrop, body
     return model, recipe
 

@@ -1,8 +1,9 @@
-"""The settings of training. The defaults train the bundled model."""
+"""The settings of training. The defaults train the bundled models."""
 
 import math
 from dataclasses import dataclass, field
 
+from worldmodel.dynamics.acting import ActingConfig
 from worldmodel.errors import WorldModelError
 
 
@@ -60,3 +61,48 @@ class TrainingConfig:
             raise WorldModelError(f"mixed_precision must be no, bf16 or fp16, not {self.mixed_precision}")
         if self.encoder_loss.frames < 2:
             raise WorldModelError("the encoder needs at least 2 frames per training window")
+
+
+@dataclass
+class PlayConfig:
+    episodes: int | None = None  # By default, as many as the kind of body needs.
+    steps: int = 50  # Per episode.
+
+    def __post_init__(self) -> None:
+        if self.steps < 10 or (self.episodes is not None and self.episodes < 1):
+            raise WorldModelError(f"play needs at least one episode of at least 10 steps, not {self}")
+
+
+@dataclass
+class Recipe:
+    episodes: int
+    imagined_steps: int  # Per training run.
+    dynamics: ActingConfig
+    schedule: Schedule
+
+
+def _recipe(episodes: int, imagined_steps: int, steps: int, **dynamics: int) -> Recipe:
+    return Recipe(episodes, imagined_steps, ActingConfig(**dynamics), Schedule(steps, 128, 4e-3, 0.01))
+
+
+@dataclass
+class AgentTraining:
+    """One recipe for each thing that a body may turn out to do."""
+
+    size: int = 224  # Images are stretched to this square.
+    slots: int = 12
+    play: PlayConfig = field(default_factory=PlayConfig)
+    moves: Recipe = field(
+        default_factory=lambda: _recipe(200, 2, 1500, width=32, depth=1, heads=2, hidden=64, band=1, contact_width=64)
+    )
+    pushes: Recipe = field(
+        default_factory=lambda: _recipe(1000, 2, 10000, width=32, depth=1, heads=2, hidden=64, band=1)
+    )
+    commands: Recipe = field(default_factory=lambda: _recipe(600, 4, 6000, band=2, contact_width=32))
+    waypoints: Schedule = field(default_factory=lambda: Schedule(12000, 64, 1.5e-2, 0))
+
+    def __post_init__(self) -> None:
+        if not (32 <= self.size <= 512 and 1 <= self.slots <= 64):
+            raise WorldModelError(
+                f"an agent needs a size from 32 to 512 and 1 to 64 slots, not {self.size} and {self.slots}"
+            )

@@ -1,7 +1,6 @@
 """An agent's experience, from its own play or from a log: first a few episodes of images, then many as slots."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice
 from typing import Protocol
 
@@ -13,21 +12,10 @@ from worldmodel.control.body import Trace
 from worldmodel.control.play import Babble, Play
 from worldmodel.data.episodes import Episode, Log
 from worldmodel.environment import World, episode_seed, to_action, to_commands
-from worldmodel.errors import WorldModelError
 from worldmodel.perception.form import Sight
-from worldmodel.perception.pixel_slots import PixelSlots
+from worldmodel.training.config import PlayConfig
 
 FIRST_EPISODES, FIRST_STEPS = 40, 60  # What the backdrop and the body are learnt from.
-
-
-@dataclass
-class PlayConfig:
-    episodes: int | None = None  # By default, as many as the kind of body needs.
-    steps: int = 50  # Per episode.
-
-    def __post_init__(self) -> None:
-        if self.steps < 10 or (self.episodes is not None and self.episodes < 1):
-            raise WorldModelError(f"play needs at least one episode of at least 10 steps, not {self}")
 
 
 class Experience(Protocol):
@@ -48,7 +36,7 @@ def played(
     world: World, model: AgentModel, seed: int, steps: int, attempt: int = 0
 ) -> Iterator[tuple[np.ndarray, Sight, np.ndarray]]:
     """An episode of play: each image, its slots and the command chosen there. The last command is not sent."""
-    encoder: PixelSlots = model.encoder()
+    encoder = model.encoder()
     view, play = world.reset(seed), Play(model.body, np.random.default_rng([seed, attempt]))
     for left in range(steps, -1, -1):
         sight = encoder.step(model.fitted(view.pixels))

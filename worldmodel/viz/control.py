@@ -14,13 +14,14 @@ from worldmodel.environment import View
 from worldmodel.perception.backbone import resize
 from worldmodel.perception.figure import MASK_SIZE
 from worldmodel.perception.form import PLACE, Sight, best_turn
+from worldmodel.perception.state import to_pixels
 from worldmodel.viz.drawing import GOLD, INK, PAPER
 
 PANEL, HEADER, PAUSE = 288, 24, 10
 
 
 def _pixels(places: np.ndarray, side: int) -> np.ndarray:
-    return (places + 1) * side / 2 - 0.5
+    return to_pixels(torch.from_numpy(places), side, side).numpy()
 
 
 def _imagined(frame: np.ndarray, plate: np.ndarray, sight: Sight, foresight: Foresight) -> np.ndarray:
