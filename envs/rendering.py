@@ -27,10 +27,10 @@ os.environ.setdefault("LP_NUM_THREADS", "0")
 import mujoco  # noqa: E402
 
 
-def open_renderer(model: mujoco.MjModel, size: int) -> mujoco.Renderer:
-    """A square off-screen renderer, to be used as a context manager."""
+def open_renderer(model: mujoco.MjModel, width: int, height: int | None = None) -> mujoco.Renderer:
+    """An off-screen renderer, square by default, to be used as a context manager."""
     try:
-        return mujoco.Renderer(model, size, size)
+        return mujoco.Renderer(model, height or width, width)
     except Exception as error:  # Each OpenGL backend raises its own types.
         raise RenderError(f"{GL_HELP}: {error}") from error
 

@@ -1,16 +1,19 @@
 """Generated clips: `generate("thrown", "test", 0)` is always the same clip."""
 
 import zlib
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 
 from envs.scenes.camera_effects import degrade
+from envs.scenes.cones import Film
 from envs.scenes.families import FAMILIES
 from envs.scenes.stage import Stage
 
 SPLITS = {"train": 0, "tune": 1, "test": 9}  # Random streams. In the last, seed 0 has the five objects of a star.
 FPS = 12
+FILMS = {"cones": False, "cones-moving": True}  # Long scenes with occlusions; whether the camera moves.
 
 
 class Scene(NamedTuple):
@@ -18,13 +21,26 @@ class Scene(NamedTuple):
     masks: np.ndarray | None  # (T, size, size) uint8, 0 for the background; for scoring only
 
 
-def generate(family: str, split: str, seed: int, frames: int = 24, size: int = 224, masks: bool = False) -> Scene:
-    """Simulate and film one scene. The splits draw from separate random streams, so they share no scene."""
-    if family not in FAMILIES:
-        raise ValueError(f"unknown scene family {family!r}; choose from {', '.join(FAMILIES)}")
+def _stream(family: str, known: Collection[str], split: str, seed: int) -> np.random.Generator:
+    """The splits draw from separate random streams, so they share no scene."""
+    if family not in known:
+        raise ValueError(f"unknown scene family {family!r}; choose from {', '.join(known)}")
     if split not in SPLITS:
         raise ValueError(f"unknown split {split!r}; choose from {', '.join(SPLITS)}")
-    rng = np.random.default_rng([zlib.crc32(family.encode()), SPLITS[split], seed])
+    return np.random.default_rng([zlib.crc32(family.encode()), SPLITS[split], seed])
+
+
+def film(family: str, split: str, seed: int) -> Film:
+    """A scene of 300 frames at 24 fps, with amodal truth."""
+    return Film(_stream(family, FILMS, split, seed), FILMS[family])
+
+
+def generate(family: str, split: str, seed: int, frames: int = 24, size: int = 224, masks: bool = False) -> Scene:
+    """Simulate and film one scene at 12 fps. Those in `FILMS` keep their own length and size."""
+    rng = _stream(family, [*FAMILIES, *FILMS], split, seed)
+    if family in FILMS:
+        whole = Film(rng, FILMS[family])
+        return Scene(whole.frames(every=2), whole.truth().masks[::2] if masks else None)
     stage = Stage(rng)
     fill, effects = FAMILIES[family]
     fill(stage)
