@@ -4,3 +4,4 @@ import gymnasium
 
 for _name in ("Arrange", "Push"):
     gymnasium.register(f"worldmodel/{_name}-v0", f"envs.table:{_name}Env")
+gymnasium.register("worldmodel/ShellGame-v0", "envs.shell_game:ShellGameEnv")

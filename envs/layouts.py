@@ -22,12 +22,15 @@ def shape(name: str, count: int) -> np.ndarray:
     return PIXEL * min(36, 96 / max(columns - 1, 1)) * (cells - (cells.min(0) + cells.max(0)) / 2)
 
 
-def scatter(rng: Generator, count: int, away_from: np.ndarray | None = None) -> np.ndarray:
-    """Spaced points (count, 2), each of them at least three widths from its row of `away_from`."""
+def scatter(rng: Generator, count: int, away_from: np.ndarray | None = None, clear: float = 0) -> np.ndarray:
+    """Spaced points (count, 2), each of them at least three widths from its row of `away_from`.
+
+    None is nearer than `clear` to the line y = 0.
+    """
     points = np.empty((0, 2))
     while len(points) < count:
         point = rng.uniform(-SPREAD, SPREAD, 2)
         far = away_from is None or np.linalg.norm(point - away_from[len(points)]) >= LEAST_JOURNEY
-        if far and (np.linalg.norm(points - point, axis=1) >= SPACING).all():
+        if far and abs(point[1]) >= clear and (np.linalg.norm(points - point, axis=1) >= SPACING).all():
             points = np.vstack([points, point])
     return points

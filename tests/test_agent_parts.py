@@ -106,7 +106,7 @@ def test_objects_that_start_together_part_and_a_hidden_one_returns(backdrop, dis
 def test_goal_objects_are_matched_by_look_even_where_they_touch(backdrop, discs):
     encoder = PixelSlots(backdrop, 6)
     seen = encoder.step(discs([(40, 40), (120, 40), (190, 40)]))
-    wanted = aims.from_image(seen.slots, seen.active, seen.active, encoder.elsewhere(discs([(150, 150), (122, 150)])))
+    wanted = aims.from_image(seen.slots, seen.active, encoder.elsewhere(discs([(150, 150), (122, 150)])))
     assert np.allclose(
         pixels(seen._replace(slots=wanted)), [(150, 150), (122, 150), (np.nan,) * 2], atol=0.3, equal_nan=True
     )
@@ -118,7 +118,7 @@ def test_look_alikes_take_the_nearest_goals(backdrop, discs):
 
     encoder = PixelSlots(backdrop, 6)
     seen = encoder.step(twins((40, 40), (180, 60)))
-    wanted = aims.from_image(seen.slots, seen.active, seen.active, encoder.elsewhere(twins((60, 190), (170, 150))))
+    wanted = aims.from_image(seen.slots, seen.active, encoder.elsewhere(twins((60, 190), (170, 150))))
     assert np.allclose(pixels(seen._replace(slots=wanted)), [(60, 190), (170, 150)], atol=0.3)
 
 

@@ -17,7 +17,7 @@ def test_the_position_stream_holds_a_masks_pixel_moments(x, y, width, height):
     figure = torch.zeros(1, 128, 128, dtype=torch.bool)
     figure[0, y : y + height, x : x + width] = True
     grid = make_grid(torch.zeros(1, 256, 1), torch.zeros(1, 128, 128, 3), connected_regions(figure))
-    pose = Corrector.read(grid.mass[:, None], grid.features, grid)[1][0, 0]
+    pose = Corrector.read(grid.mass[:, None], grid.colour, grid)[1][0, 0]
     assert to_pixels(centres(pose), 128, 128).tolist() == pytest.approx(
         ndimage.center_of_mass(figure[0].numpy())[::-1], abs=0.01
     )
@@ -52,8 +52,9 @@ def test_a_decoded_object_moves_with_its_position_stream_and_keeps_its_shape():
 
 
 def test_encoding_in_pieces_equals_encoding_at_once(model, tabletop, seen):
-    state = model.encode(tabletop.frames[:8])[1]
-    torch.testing.assert_close(model.encode(tabletop.frames[8:12], state)[0].slots, seen.slots[8:12], atol=1e-3, rtol=0)
+    tracker = model.tracker()
+    model.encode(tabletop.frames[:8], tracker)
+    torch.testing.assert_close(model.encode(tabletop.frames[8:12], tracker).slots, seen.slots[8:12], atol=1e-3, rtol=0)
 
 
 def test_drawn_discs_get_one_slot_each_with_centres_in_input_pixels(model, discs):

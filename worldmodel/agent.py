@@ -11,6 +11,7 @@ import torch
 from planners import Planner
 from worldmodel.control import aims
 from worldmodel.control.agent_model import AgentModel
+from worldmodel.control.belief import Belief
 from worldmodel.control.body import COMMANDS
 from worldmodel.control.goals import Goal, read_goal
 from worldmodel.control.horizon import ControlConfig, Foresight, Horizon
@@ -18,23 +19,41 @@ from worldmodel.control.play import Babble
 from worldmodel.environment import check_actions, is_image, to_action
 from worldmodel.errors import WorldModelError
 from worldmodel.folder import locate, read_parts
-from worldmodel.perception.form import Sight
+from worldmodel.perception.form import PLACE, Sight
+from worldmodel.perception.permanence import Keeper, PermanenceConfig
+from worldmodel.perception.pixel_tracker import PixelTracker
+from worldmodel.perception.walker import Walker
 
 
 class Agent:
     """Call `reset` before each episode, then `act` on every observation and send the action that it returns."""
 
-    def __init__(self, model: AgentModel, planner: str | Planner = "icem", config: ControlConfig | None = None) -> None:
+    def __init__(
+        self,
+        model: AgentModel,
+        planner: str | Planner = "icem",
+        config: ControlConfig | None = None,
+        walker: Walker | None = None,
+        permanence: PermanenceConfig | None = None,
+    ) -> None:
         self.model, self.config = model, config or ControlConfig()
+        self.walker, self.permanence = walker, permanence or PermanenceConfig()
         self.planner = self.config.planner(planner) if isinstance(planner, str) else planner
         self.reset()
 
     @classmethod
-    def load(cls, model: str | Path, planner: str | Planner = "icem", config: ControlConfig | None = None) -> "Agent":
+    def load(
+        cls,
+        model: str | Path,
+        planner: str | Planner = "icem",
+        config: ControlConfig | None = None,
+        permanence: PermanenceConfig | None = None,
+    ) -> "Agent":
         """Load a bundled name or a folder."""
-        if (learnt := read_parts(locate(model)).agent) is None:
+        parts = read_parts(locate(model))
+        if parts.agent is None:
             raise WorldModelError(f"{model} is a video model, not an agent; see `worldmodel train all --env`")
-        return cls(learnt, planner, config)
+        return cls(parts.agent, planner, config, parts.walker, permanence)
 
     def reset(self, goal: object = None, seed: int = 0, action_space: gymnasium.Space[Any] | None = None) -> None:
         """`goal` is a shape's name, points at 128 px, an image or a file; without one, observations must bring it.
@@ -44,6 +63,8 @@ class Agent:
         self._goal: Goal | None = None if goal is None else read_goal(goal)
         self._seed, self._space = seed, None if action_space is None else self._checked(action_space)
         self._encoder, self._goal_image = self.model.encoder(), np.empty(0)
+        self.belief = Belief(PixelTracker(self._encoder, Keeper(self.permanence, self.walker)))
+        self._sought: int | None = None
         self._horizon: Horizon | None = None
         self._aimed_for: tuple[int, bytes] | None = None
         self.sight: Sight | None = None
@@ -72,7 +93,11 @@ class Agent:
         body, known = self.model.config.body, np.isfinite(self._encoder.idle)
         movable = known & (driven | body.pushes | (body.kind == COMMANDS))
         if isinstance(goal, np.ndarray):
-            self.aims = aims.from_image(sight.slots, known, movable, self._encoder.elsewhere(self.model.fitted(goal)))
+            self.aims = aims.from_image(sight.slots, known, self._encoder.elsewhere(self.model.fitted(goal)))
+            shown = ~np.isnan(self.aims[:, 0])
+            # A goal that shows only something that the agent cannot move is a thing to go to.
+            self._sought = None if (shown & movable).any() else int(shown.argmax())
+            self.aims[~movable] = np.nan
             self._goal_image = goal.copy()
         else:  # A pusher is the tool, not one of the things to arrange.
             self.aims = aims.from_layout(sight.slots, movable & ~driven if body.pushes else movable, goal)
@@ -87,13 +112,17 @@ class Agent:
             raise WorldModelError("an observation must be a uint8 RGB image (H, W, 3), or hold one as 'pixels'")
         if not (callable(goal) or is_image(goal)):
             raise WorldModelError("the agent needs a goal: pass one to reset(), or a uint8 RGB image as 'goal'")
-        self.sight = sight = self._encoder.step(self.model.fitted(pixels))
+        self.sight = sight = self.belief.update(
+            self.model.fitted(pixels), self._horizon.expect if self._horizon else np.copy
+        )
         horizon = self._horizon = self._horizon or self._begin(sight)
         instead = horizon.see(sight)
         if instead is None:
             driven = horizon.driven()
             if (sight.active if horizon.by_command else sight.active[driven]).any():
                 self._aim(goal, sight, driven)
+                if self._sought is not None:
+                    self.aims[driven, PLACE] = sight.slots[self._sought, PLACE]
             else:  # The body is out of sight, and moving may bring it back.
                 instead = torch.from_numpy(self._babble())
         action = to_action(horizon.act(sight, self.aims, instead).numpy(), self._trained)
@@ -104,4 +133,4 @@ class Agent:
     @torch.no_grad()
     def foresight(self) -> Foresight | None:
         """What the last plan should bring, step by step; None while the agent is probing."""
-        return self._horizon.foresee() if self._horizon and self._horizon.foresee else None
+        return self._horizon.foresee(self.config.horizon) if self._horizon and self._horizon.foresee else None

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,10 @@ def digest(*paths: Path) -> str:
         with path.open("rb") as content:
             hashlib.file_digest(content, lambda: total)
     return total.hexdigest()[:8]
+
+
+def digest_names(names: Iterable[str]) -> str:
+    return hashlib.sha256("\n".join(names).encode()).hexdigest()[:16]
 
 
 def write_json(path: Path, content: object) -> None:

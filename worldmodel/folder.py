@@ -14,6 +14,7 @@ from worldmodel.errors import WorldModelError
 from worldmodel.files import atomic, read_json, write_json
 from worldmodel.perception.figure import MASK_SIZE
 from worldmodel.perception.pipeline import Perception, PerceptionConfig
+from worldmodel.perception.walker import Walker, WalkerConfig
 
 FORMAT = 1
 BUNDLED = Path(__file__).parent / "models"
@@ -26,6 +27,7 @@ class Parts(NamedTuple):
     perception: Perception | None
     dynamics: OCVP | None
     agent: AgentModel | None = None
+    walker: Walker | None = None
 
 
 def locate(model: str | Path) -> Path:
@@ -68,6 +70,7 @@ def read_parts(folder: Path) -> Parts:
         part("perception", Perception, PerceptionConfig),
         part("dynamics", OCVP, DynamicsConfig),
         part("agent", AgentModel, AgentConfig),
+        part("walker", Walker, WalkerConfig),
     )
 
 
@@ -77,12 +80,12 @@ def read_perception(model: str | Path) -> Perception:
     return perception
 
 
-def write_parts(folder: Path, parts: Parts, command: str) -> None:
-    """`command` joins those that trained what the folder already holds."""
+def write_parts(folder: Path, parts: Parts, *commands: str) -> None:
+    """The commands join those that trained what the folder already holds."""
     earlier = read_description(folder)["commands"] if (folder / "model.json").exists() else []
     description: dict[str, Any] = {
         "format": FORMAT,
-        "commands": list(dict.fromkeys([*earlier, command])),
+        "commands": list(dict.fromkeys([*earlier, *commands])),
         "preprocessing": {"resize": PREPROCESSING["resize"]} if parts.agent else PREPROCESSING,
     }
     for name, module in parts._asdict().items():

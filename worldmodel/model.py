@@ -1,10 +1,10 @@
 """The Python API: a trained model that tracks, forecasts and plans."""
 
 import time
-from functools import cached_property
+from collections.abc import Iterable, Iterator
+from functools import cached_property, partial
 from pathlib import Path
 
-import cv2
 import numpy as np
 import torch
 from scipy.optimize import linear_sum_assignment
@@ -15,7 +15,7 @@ from worldmodel.control.crowding import make_room
 from worldmodel.control.goals import Layout, assign, read_goal
 from worldmodel.control.imagination import LONGEST_HORIZON, Arrangement, PlanConfig
 from worldmodel.control.measures import mask_centres
-from worldmodel.data.clips import check_frames
+from worldmodel.data.clips import MODEL_FPS, check_frames, stride
 from worldmodel.devices import choose_device
 from worldmodel.dynamics.ocvp import OCVP
 from worldmodel.dynamics.rollout import Rollout
@@ -23,60 +23,78 @@ from worldmodel.errors import NoObjectError, WorldModelError
 from worldmodel.folder import DEFAULT_MODEL, locate, read_parts
 from worldmodel.perception.backbone import Backbone, resize
 from worldmodel.perception.figure import MASK_SIZE
-from worldmodel.perception.pipeline import CHUNK, Observation, Perception
-from worldmodel.perception.state import POSE, State, centres, to_pixels
+from worldmodel.perception.permanence import PermanenceConfig
+from worldmodel.perception.pipeline import CHUNK, Perception
+from worldmodel.perception.state import POSE, centres, to_pixels
+from worldmodel.perception.tracker import Observation, Tracker
+from worldmodel.perception.walker import Walker
 from worldmodel.results import Future, Plan, Tracks
+from worldmodel.streaming import stream_tracks
 
 CONTEXT = 48  # Plans and forecasts read this many frames from the end of a clip.
+FASTEST = 1000  # Frames per second.
 
 
 class WorldModel:
     """Clips are uint8 RGB arrays (T, H, W, 3) at about 12 frames per second. `observe` encodes one for reuse."""
 
-    def __init__(self, perception: Perception, dynamics: OCVP, backbone: str | Path | None = None) -> None:
-        self.perception, self.dynamics, self._backbone_folder = perception, dynamics, backbone
+    def __init__(
+        self,
+        perception: Perception,
+        dynamics: OCVP,
+        walker: Walker | None = None,
+        backbone: str | Path | None = None,
+        permanence: PermanenceConfig | None = None,
+    ) -> None:
+        self.perception, self.dynamics, self.walker = perception, dynamics, walker
+        self._backbone_folder, self.permanence = backbone, permanence or PermanenceConfig()
 
     @classmethod
     def load(
-        cls, model: str | Path = DEFAULT_MODEL, device: str = "auto", backbone: str | Path | None = None
+        cls,
+        model: str | Path = DEFAULT_MODEL,
+        device: str = "auto",
+        backbone: str | Path | None = None,
+        permanence: PermanenceConfig | None = None,
     ) -> "WorldModel":
         """Load a bundled name or a folder. `backbone` is a local copy of the backbone, to use instead of the hub's."""
-        chosen, (perception, dynamics, agent) = choose_device(device), read_parts(locate(model))
+        chosen, (perception, dynamics, agent, walker) = choose_device(device), read_parts(locate(model))
         if agent is not None:
             raise WorldModelError(f"{model} is an agent, for `worldmodel control` and `Agent.load`, not a video model")
         if perception is None or dynamics is None:
             missing = "encoder" if perception is None else "dynamics"
             raise WorldModelError(f"the model at {model} has no {missing}; see `worldmodel train {missing}`")
-        return cls(perception.to(chosen), dynamics.to(chosen), backbone)
+        return cls(perception.to(chosen), dynamics.to(chosen), walker and walker.to(chosen), backbone, permanence)
 
     @cached_property
     def backbone(self) -> Backbone:
         return Backbone(self.perception.config.backbone, self._backbone_folder).to(self.perception.device)
 
-    def encode(self, frames: np.ndarray, state: State | None = None) -> tuple[Observation, State]:
-        """The slots of every frame, and the state from which to go on with later frames."""
-        frames, parts = check_frames(np.asarray(frames)), []
-        state = state or self.perception.encoder.start(1)
+    def tracker(self) -> Tracker:
+        return Tracker(self.perception, self.walker, self.permanence)
+
+    def encode(self, frames: np.ndarray, tracker: Tracker | None = None) -> Observation:
+        """The slots of every frame. To encode a clip in pieces, pass the same `model.tracker()` with each."""
+        frames, tracker, parts = check_frames(np.asarray(frames)), tracker or self.tracker(), []
         for start in range(0, len(frames), CHUNK):
             images = resize(frames[start : start + CHUNK], self.perception.config.backbone.size)
-            part, state = self.perception.observe(
-                self.backbone(images), torch.from_numpy(resize(images, MASK_SIZE)), state
-            )
-            parts.append(part)
-        return Observation(*map(torch.cat, zip(*parts, strict=True))), state
+            parts.append(tracker.observe(self.backbone(images), torch.from_numpy(resize(images, MASK_SIZE))))
+        return Observation(*map(torch.cat, zip(*parts, strict=True)))
 
     def observe(self, clip: np.ndarray | Observation) -> Observation:
         """The slots of a clip's last 48 frames. `plan` and `rollout` take the result in place of the frames."""
-        return clip if isinstance(clip, Observation) else self.encode(check_frames(np.asarray(clip))[-CONTEXT:])[0]
+        return clip if isinstance(clip, Observation) else self.encode(check_frames(np.asarray(clip))[-CONTEXT:])
 
-    def track(self, frames: np.ndarray) -> Tracks:
-        """Find and follow the objects of a clip."""
-        seen, (height, width) = self.encode(frames)[0], np.shape(frames[0])[:2]
-        masks = [
-            cv2.resize(mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT) for mask in _array(seen.masks)
-        ]
-        places = to_pixels(centres(seen.slots), width, height)
-        return Tracks(np.stack(masks), _array(places), _array(seen.held), _array(seen.is_object))
+    def stream(self, frames: Iterable[np.ndarray], fps: float = MODEL_FPS) -> Iterator[tuple[np.ndarray, Tracks]]:
+        """Each frame (H, W, 3) of a video of any length, with its row of the tracks."""
+        if not 0 < fps <= FASTEST:
+            raise WorldModelError(f"the frame rate must be above 0 and at most {FASTEST}, not {fps:g}")
+        return stream_tracks(partial(self.encode, tracker=self.tracker()), frames, stride(fps))
+
+    def track(self, frames: np.ndarray, fps: float = MODEL_FPS) -> Tracks:
+        """Find the objects of a clip, and follow them through occlusions."""
+        rows = (tracks for _, tracks in self.stream(check_frames(np.asarray(frames)), fps))
+        return Tracks(*map(np.stack, zip(*rows, strict=True)))
 
     @torch.no_grad()
     def rollout(self, clip: np.ndarray | Observation, actions: np.ndarray | None = None, horizon: int = 10) -> Future:
@@ -138,7 +156,7 @@ class WorldModel:
         self, slots: Tensor, places: np.ndarray, image: np.ndarray
     ) -> tuple[Layout, tuple[np.ndarray, ...]]:
         """Pair objects with those of a goal image by appearance. Distance only settles ties between look-alikes."""
-        shown = self.encode(np.stack([image] * 2))[0]  # The second look lets slots merge.
+        shown = self.encode(np.stack([image] * 2))  # The second look lets slots merge.
         ids, points = self._objects(shown, "the goal image")
         here, there = (self.perception.encoder.corrector.keys(s[:, :-POSE]) for s in (slots, shown.slots[-1, ids]))
         distances = np.linalg.norm(places[:, None] - points, axis=-1) / MASK_SIZE

@@ -9,9 +9,10 @@ from worldmodel.control.measures import Outcome
 
 class Tracks(NamedTuple):
     masks: np.ndarray  # (T, H, W) at the input's size: the slot of each pixel, 0 for the background
-    centres: np.ndarray  # (T, K, 2) in input pixels; a held slot keeps its last place
-    held: np.ndarray  # (T, K): the slot's object is out of sight
+    centres: np.ndarray  # (T, K, 2) in input pixels, also while hidden
+    held: np.ndarray  # (T, K): the slot's object is hidden, wholly or mostly
     is_object: np.ndarray  # (T, K)
+    evidence: np.ndarray  # (T, K, 2): TEN's global and local evidence, each over its running maximum
 
 
 class Future(NamedTuple):

@@ -15,7 +15,10 @@ from envs.scenes.choreography import ACT, FRAMES, Habits, Piece, write_script
 from envs.scenes.stage import Stage, direction, facing
 
 WIDTH, HEIGHT, FPS = 320, 240, 24
-COLOURS = [(87, 87, 87), (173, 35, 35), (42, 75, 215), (29, 105, 20), (129, 74, 25), (129, 38, 192), (41, 208, 208), (255, 238, 51)]  # fmt: skip
+COLOURS = [  # CLEVR's: grey, red, blue, green, brown, purple, cyan and yellow.
+    (87, 87, 87), (173, 35, 35), (42, 75, 215), (29, 105, 20),
+    (129, 74, 25), (129, 38, 192), (41, 208, 208), (255, 238, 51),
+]  # fmt: skip
 # Set so that the scored occlusions are as long as LA-CATER's, and as hard for a frozen position.
 HABITS = {
     False: Habits(cover=0.6, carry=0.5, hide=0.35, stay=(2, 3, 3, 3, 4)),

@@ -88,7 +88,7 @@ def run(arguments: Namespace) -> None:
     with open_world(arguments.env, settings.env) as world:
         if not (model := arguments.model or AGENTS.get(world.name)):
             raise WorldModelError(f"no agent is bundled for {name}; see `worldmodel train all --env` and --model")
-        agent = Agent.load(model, arguments.planner, settings.control)
+        agent = Agent.load(model, arguments.planner, settings.control, settings.permanence)
         agent.reset(action_space=world.actions)
         rows = _episodes(arguments, world, agent, goal, own_shape or (world.has_goal and goal is None))
 

@@ -1,7 +1,9 @@
 """Every command's flags."""
 
+import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 
 OVERRIDES = "Trailing key=value words are Hydra overrides, such as plan.horizon=16; `worldmodel info` lists the keys."
@@ -42,6 +44,12 @@ def _parser() -> ArgumentParser:
         source.add_argument("--video", type=Path, metavar="PATH", help="default: a generated scene")
         source.add_argument("--scene", default="tabletop", help="tabletop (default) or thrown")
 
+    track = command("track", "Find a video's objects, follow them through occlusions, and record it.")
+    source = track.add_mutually_exclusive_group(required=True)
+    source.add_argument("video", nargs="?", type=Path, metavar="PATH", help="a video, a folder of images or an array")
+    source.add_argument("--scene", help="a generated scene instead: cones, cones-moving, tabletop or thrown")
+    track.add_argument("--fps", type=float, metavar="N", help="default: the file's; 12 for folders and arrays")
+
     control = command("control", "Drive a Gymnasium environment from pixels, and record it.")
     control.add_argument("--env", required=True, metavar="[MODULE:]ID", help="such as worldmodel/Push-v0")
     control.add_argument("--goal", help="a shape, points or an image; default: the environment's, or from play")
@@ -58,16 +66,16 @@ def _parser() -> ArgumentParser:
     collect.add_argument("--episodes", type=_at_least(1), default=200, metavar="N", help="of --env; default: 200")
     cache = command("cache", "Turn clips into cached features or, with --model, slots.")
     train = command("train", "Train a model into --out, or resume there.")
-    train.add_argument("stage", choices=["encoder", "dynamics", "all"])
+    train.add_argument("stage", choices=["encoder", "walker", "dynamics", "all"])
     cache.add_argument("--data", type=Path, metavar="PATH", help="clips or a cache; default: generated scenes")
     source = train.add_mutually_exclusive_group()
     source.add_argument(
         "--data", type=Path, metavar="PATH", help="clips, a cache or episodes; default: generated scenes"
     )
     source.add_argument("--env", metavar="[MODULE:]ID", help="train an agent by play in a Gymnasium environment")
-    evaluate = command("eval", "Score a model's masks, dynamics and plans.")
+    evaluate = command("eval", "Score a model's masks, dynamics and plans, or its object permanence.")
     evaluate.add_argument("--data", type=Path, metavar="PATH", help="clips; default: generated test scenes")
-    evaluate.add_argument("--scene", action="append", help="a scene family; default: tabletop and thrown")
+    evaluate.add_argument("--scene", action="append", help="default: tabletop and thrown; or cones, cones-moving")
     evaluate.add_argument("--planner", action="append", help="default: gradient and cem")
     evaluate.add_argument("--episodes", type=_at_least(1), metavar="N", help="default: 20 per family, or all of --data")
     evaluate.add_argument("--split", choices=["test", "tune"], default="test", help="of the generated scenes")
@@ -78,8 +86,14 @@ def _parser() -> ArgumentParser:
 
 def parse(words: list[str]) -> Namespace:
     parser = _parser()
-    arguments, rest = parser.parse_known_args(words)
+    # `track` takes a path, which is not to be mistaken for an override.
+    overrides = [
+        w
+        for flag, w in pairwise(words)
+        if words[0] == "track" and flag != "--out" and re.match(r"[\w.+]+=", w) and not Path(w).exists()
+    ]
+    arguments, rest = parser.parse_known_args([word for word in words if word not in overrides])
     if unknown := [word for word in rest if word.startswith("-") or "=" not in word]:
         parser.exit(2, f"worldmodel: error: unrecognised arguments: {' '.join(unknown)}\n")
-    arguments.overrides = rest
+    arguments.overrides = rest + overrides
     return arguments

@@ -14,7 +14,9 @@ from worldmodel.control.horizon import ControlConfig
 from worldmodel.control.imagination import PlanConfig
 from worldmodel.dynamics.ocvp import DynamicsConfig
 from worldmodel.errors import WorldModelError
+from worldmodel.perception.permanence import PermanenceConfig
 from worldmodel.perception.pipeline import PerceptionConfig
+from worldmodel.perception.walker import WalkerConfig
 from worldmodel.training.config import AgentTraining, TrainingConfig
 
 PACKAGE = Path(__file__).resolve().parents[1]
@@ -29,16 +31,30 @@ class ScenesConfig:
     tabletop: int = 176
     assorted: int = 400  # Eight frames each.
     scenery: int = 176  # Two frames each, with no objects.
+    cones: int = 0  # 150 frames each,
+    cones_moving: int = 0  # and the same with a moving camera.
     frames: int = 24
     split: str = "train"
 
+    def counts(self) -> dict[tuple[str, int], int]:
+        """By family and length, for the families that are asked for."""
+        lengths = {
+            "thrown": self.frames,
+            "tabletop": self.frames,
+            "assorted": 8,
+            "scenery": 2,
+            "cones": 150,
+            "cones_moving": 150,
+        }
+        return {
+            (name.replace("_", "-"), frames): getattr(self, name)
+            for name, frames in lengths.items()
+            if getattr(self, name)
+        }
+
     def __post_init__(self) -> None:
-        if (
-            self.frames < 1
-            or min(counts := (self.thrown, self.tabletop, self.assorted, self.scenery)) < 0
-            or not any(counts)
-        ):
-            raise WorldModelError(f"scenes need at least one clip and one frame, not {self}")
+        if self.frames < 1 or min(self.counts().values(), default=0) < 0:
+            raise WorldModelError(f"scenes need at least one frame, and no count below zero, not {self}")
 
 
 @dataclass
@@ -46,11 +62,19 @@ class Settings:
     plan: PlanConfig = field(default_factory=PlanConfig)
     control: ControlConfig = field(default_factory=ControlConfig)
     scenes: ScenesConfig = field(default_factory=ScenesConfig)
+    # Further clips for `train`. They teach the encoder and the walker, but not the figure network or the dynamics.
+    occlusions: ScenesConfig = field(default_factory=lambda: ScenesConfig(0, 0, 0, 0, cones=32, cones_moving=24))
+    permanence: PermanenceConfig = field(default_factory=PermanenceConfig)
+    walker: WalkerConfig = field(default_factory=WalkerConfig)
     perception: PerceptionConfig = field(default_factory=PerceptionConfig)
     dynamics: DynamicsConfig = field(default_factory=DynamicsConfig)
     training: TrainingConfig = field(default_factory=TrainingConfig)
     agent: AgentTraining = field(default_factory=AgentTraining)
     env: dict[str, Any] = field(default_factory=dict)  # Keyword arguments for `--env`.
+
+    def __post_init__(self) -> None:
+        if not self.scenes.counts():
+            raise WorldModelError(f"scenes need at least one clip, not {self.scenes}")
 
 
 def _for_hydra(word: str, has_env: bool) -> str:

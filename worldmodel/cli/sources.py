@@ -1,7 +1,8 @@
 """Where the commands get their model and their clips."""
 
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -22,20 +23,28 @@ Scene = tuple[np.ndarray, np.ndarray | None]
 
 def load_model(arguments: Namespace, settings: Settings) -> WorldModel:
     """The model, whose own settings replace the defaults in `settings`."""
-    if fixed := [word for word in arguments.overrides if word.lstrip("+").startswith(("perception", "dynamics"))]:
+    if fixed := [
+        word for word in arguments.overrides if word.lstrip("+").startswith(("perception", "dynamics", "walker"))
+    ]:
         raise WorldModelError(f"{fixed[0]} is a setting for training; a trained model keeps its own")
-    model = WorldModel.load(arguments.model or DEFAULT_MODEL, arguments.device, arguments.backbone)
+    model = WorldModel.load(arguments.model or DEFAULT_MODEL, arguments.device, arguments.backbone, settings.permanence)
     settings.perception, settings.dynamics = model.perception.config, model.dynamics.config
     return model
 
 
-def scene(family: str, split: str, seed: int, frames: int = 24, masks: bool = False) -> Scene:
+@contextmanager
+def rendering() -> Iterator[None]:
     try:
+        yield
+    except (RuntimeError, ValueError) as error:  # No OpenGL; an unknown family or split.
+        raise WorldModelError(str(error)) from error
+
+
+def scene(family: str, split: str, seed: int, frames: int = 24, masks: bool = False) -> Scene:
+    with rendering():
         from envs.scenes import generate
 
         return generate(family, split, seed, frames, masks=masks)
-    except (RuntimeError, ValueError) as error:  # No OpenGL; an unknown family or split.
-        raise WorldModelError(str(error)) from error
 
 
 def clip(arguments: Namespace, model: WorldModel, seed: int) -> np.ndarray:
@@ -45,12 +54,15 @@ def clip(arguments: Namespace, model: WorldModel, seed: int) -> np.ndarray:
     return read_clip(arguments.video, model.perception.config.backbone.size, last=CONTEXT)
 
 
+def scene_name(family: str, split: str, seed: int, frames: int) -> str:
+    return f"{family}-{split}-{seed:05d}-{frames}f"
+
+
 def scenes(config: ScenesConfig, first_seed: int, masks: bool = False) -> dict[str, Callable[[], Scene]]:
-    lengths = {"thrown": config.frames, "tabletop": config.frames, "assorted": 8, "scenery": 2}
     return {
-        f"{family}-{config.split}-{seed:05d}-{frames}f": partial(scene, family, config.split, seed, frames, masks)
-        for family, frames in lengths.items()
-        for seed in range(first_seed, first_seed + getattr(config, family))
+        scene_name(family, config.split, seed, frames): partial(scene, family, config.split, seed, frames, masks)
+        for (family, frames), count in config.counts().items()
+        for seed in range(first_seed, first_seed + count)
     }
 
 

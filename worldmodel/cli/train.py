@@ -2,7 +2,6 @@
 
 import time
 from argparse import Namespace
-from pathlib import Path
 
 import torch
 
@@ -15,58 +14,80 @@ from worldmodel.data.episodes import read_log
 from worldmodel.data.store import Store
 from worldmodel.devices import choose_device
 from worldmodel.errors import WorldModelError
-from worldmodel.folder import Parts, read_parts, read_perception, write_parts
-from worldmodel.perception.pipeline import Perception
-from worldmodel.training.agent import train_agent
+from worldmodel.folder import Parts, locate, read_description, read_parts, write_parts
+from worldmodel.perception.backbone import BackboneConfig
+from worldmodel.training.agent import train_agent, train_agent_walker
 from worldmodel.training.experience import Experience, LoggedPlay, OwnPlay
-from worldmodel.training.stages import train_dynamics, train_perception
+from worldmodel.training.stages import train_dynamics, train_perception, train_walker
+
+Terms = dict[str, float]
 
 
-def _given_encoder(arguments: Namespace, saved: Parts, slots: Store | None) -> Perception | None:
-    """The encoder to build on: that of `--model`, or the one already in the output folder."""
-    if arguments.model is None:
-        if saved.perception is None and arguments.stage == "dynamics" and slots is None:
-            raise WorldModelError(f"{arguments.out} has no encoder; run `train encoder` first, or pass --model")
-        return saved.perception
-    if arguments.stage == "encoder":
-        raise WorldModelError("`train encoder` starts from nothing; --model names the encoder for `train dynamics`")
-    return read_perception(arguments.model)
+def _write(arguments: Namespace, parts: Parts) -> None:
+    """A model that is built on `--model` also lists the commands that trained that."""
+    earlier = read_description(locate(arguments.model))["commands"] if arguments.model else []
+    write_parts(arguments.out, parts, *earlier, arguments.command_line)
 
 
-def _agent(arguments: Namespace, settings: Settings, experience: Experience, device: torch.device) -> dict[str, float]:
-    if arguments.stage != "all" or arguments.model:
-        raise WorldModelError("an agent is trained whole and from nothing: use `train all`, without --model")
-    model, terms = train_agent(experience, settings.agent, arguments.out / "work", arguments.seed, device)
-    write_parts(arguments.out, Parts(None, None, model), arguments.command_line)
-    return terms
+def _agent(
+    arguments: Namespace, settings: Settings, base: Parts, experience: Experience, device: torch.device
+) -> Terms:
+    work, model, terms = arguments.out / "work", base.agent, Terms()
+    if arguments.stage == "all" and not arguments.model:
+        model, terms = train_agent(experience, settings.agent, work, arguments.seed, device)
+    elif arguments.stage != "walker" or model is None:
+        raise WorldModelError("an agent is trained by `train all`, without --model; `train walker` needs a trained one")
+    walker, last = train_agent_walker(experience, model, settings.agent, work, arguments.seed, device)
+    _write(arguments, Parts(None, None, model, walker))
+    return terms | last
 
 
-def _video_model(arguments: Namespace, settings: Settings, saved: Parts, device: torch.device) -> dict[str, float]:
-    out: Path = arguments.out
-    work = out / "work"
-    terms: dict[str, float] = {}
-    from_slots = arguments.stage != "encoder" and arguments.data and Store.kind(arguments.data) == "slots"
+def _features(arguments: Namespace, settings: Settings, backbone: BackboneConfig, device: torch.device) -> list[Store]:
+    """The data's features. Generated scenes are joined by those with occlusions, except for `train dynamics`."""
+    groups = {"features": settings.scenes}
+    if arguments.data is None and arguments.stage != "dynamics" and settings.occlusions.counts():
+        groups["occlusions"] = settings.occlusions
+    return [
+        sources.features(arguments, scenes, backbone, arguments.out / "work" / name, device)
+        for name, scenes in groups.items()
+    ]
+
+
+def _video_model(arguments: Namespace, settings: Settings, saved: Parts, base: Parts, device: torch.device) -> Terms:
+    """`saved` is what the output folder holds, and `base` what is built on: that, or `--model`."""
+    out, stage, seed, training = arguments.out, arguments.stage, arguments.seed, settings.training
+    work, parts, terms = out / "work", base, Terms()
+    from_slots = stage in ("dynamics", "all") and arguments.data and Store.kind(arguments.data) == "slots"
     slots = Store(arguments.data, "slots") if from_slots else None
-    perception = _given_encoder(arguments, saved, slots)
+    if arguments.model and stage == "encoder":
+        raise WorldModelError("`train encoder` starts from nothing; --model names the encoder for the later stages")
+    if base.perception is None and (arguments.model or (stage in ("walker", "dynamics") and slots is None)):
+        raise WorldModelError(f"{arguments.model or out} has no encoder; run `train encoder` first, or pass --model")
 
     if slots is None:
-        trains_encoder = arguments.stage != "dynamics" and arguments.model is None
-        config = perception.config if perception and not trains_encoder else settings.perception
-        features = sources.features(arguments, settings.scenes, config.backbone, work / "features", device)
-        if perception is None or trains_encoder:
-            perception, terms = train_perception(features, config, settings.training, work, arguments.seed, device)
+        perception = base.perception if arguments.model or stage in ("walker", "dynamics") else None
+        stores = _features(
+            arguments, settings, (perception.config if perception else settings.perception).backbone, device
+        )
+        if perception is None:
+            perception, terms = train_perception(stores, settings.perception, training, work, seed, device)
         if saved.perception and saved.perception.fingerprint() != perception.fingerprint():
             raise WorldModelError(f"{out} already holds another encoder; train into a new folder")
-        if not any(saved):
-            write_parts(out, Parts(perception, None), arguments.command_line)
-        if arguments.stage != "encoder":
-            slots = cache_slots(features, perception.to(device), work / "slots")
-    elif perception and slots.meta.get("encoder") != perception.fingerprint():
+        parts = base._replace(perception=perception.to(device))
+        if not any(saved) and not arguments.model:
+            _write(arguments, parts)
+        if stage in ("walker", "all"):
+            walker, last = train_walker(stores, perception, settings.walker, training, work, seed)
+            _write(arguments, parts := parts._replace(walker=walker))
+            terms |= last
+        if stage in ("dynamics", "all"):
+            slots = cache_slots(stores[0], perception, work / "slots")
+    elif base.perception and slots.meta.get("encoder") != base.perception.fingerprint():
         raise WorldModelError(f"{slots.folder} was made by another encoder than this model's")
 
     if slots is not None:
-        dynamics, last = train_dynamics(slots, settings.dynamics, settings.training, work, arguments.seed, device)
-        write_parts(out, Parts(perception, dynamics), arguments.command_line)
+        dynamics, last = train_dynamics(slots, settings.dynamics, training, work, seed, device)
+        _write(arguments, parts._replace(dynamics=dynamics))
         terms |= last
     return terms
 
@@ -75,19 +96,20 @@ def run(arguments: Namespace) -> None:
     settings, began = load_settings(arguments.overrides, bool(arguments.env)), time.perf_counter()
     out, work, device = arguments.out, arguments.out / "work", choose_device(arguments.device)
     saved = read_parts(out) if (out / "model.json").exists() else Parts(None, None)
-    # The single stages take a log's frames as plain clips.
-    may_be_log = arguments.stage == "all" and arguments.data and not Store.kind(arguments.data)
+    base = read_parts(locate(arguments.model)) if arguments.model else saved
+    # The single stages of a video model take a log's frames as plain clips.
+    may_be_log = (arguments.stage == "all" or base.agent) and arguments.data and not Store.kind(arguments.data)
     log = read_log(arguments.data) if may_be_log else None
-    adds_dynamics = arguments.stage == "dynamics" and saved.dynamics is None
+    adds_part = arguments.stage in ("walker", "dynamics") and getattr(saved, arguments.stage) is None
     other_kind = bool(saved.agent) != bool(arguments.env or log)
-    if any(saved) and (other_kind or not (work.is_dir() or adds_dynamics)):
+    if any(saved) and (other_kind or not (work.is_dir() or adds_part)):
         raise WorldModelError(f"{out} already holds a model; train into a new folder")
     if arguments.env:
         with open_world(arguments.env, settings.env) as world:
-            terms = _agent(arguments, settings, OwnPlay(world, settings.agent.play, arguments.seed), device)
+            terms = _agent(arguments, settings, base, OwnPlay(world, settings.agent.play, arguments.seed), device)
     elif log:
-        terms = _agent(arguments, settings, LoggedPlay(log), device)
+        terms = _agent(arguments, settings, base, LoggedPlay(log), device)
     else:
-        terms = _video_model(arguments, settings, saved, device)
+        terms = _video_model(arguments, settings, saved, base, device)
     write_result(arguments, settings, {"seconds": time.perf_counter() - began, "losses": terms})
     print(f"model: {out}\ncurves: tensorboard --logdir {work}")

@@ -13,7 +13,7 @@ from envs.external import BENCHMARKS
 from worldmodel.environment import World
 from worldmodel.errors import WorldModelError
 
-AGENTS = {"worldmodel/Arrange-v0": "arrange", "worldmodel/Push-v0": "push"} | {
+AGENTS = {"worldmodel/Arrange-v0": "arrange", "worldmodel/Push-v0": "push", "worldmodel/ShellGame-v0": "shell-game"} | {
     name: benchmark.agent for name, benchmark in BENCHMARKS.items()
 }
 

@@ -15,15 +15,15 @@ from worldmodel.perception.state import from_pixels
 LIKENESS = 0.25  # Objects whose mean colours are further apart are not the same object.
 
 
-def from_image(slots: np.ndarray, known: np.ndarray, movable: np.ndarray, goal: Sight) -> np.ndarray:
+def from_image(slots: np.ndarray, known: np.ndarray, goal: Sight) -> np.ndarray:
     """Pair the `known` slots with a goal image's by appearance. Distance only settles ties between look-alikes."""
     here, there = np.flatnonzero(known), goal.slots[goal.active]
     difference = slots[here, None] - there
     unlike = np.linalg.norm(difference[..., COLOUR], axis=-1) + 0.1 * np.abs(difference[..., SIZE])
     rows, columns = linear_sum_assignment(unlike.clip(max=LIKENESS) + 0.01 * np.square(difference[..., PLACE]).sum(-1))
-    kept = (unlike[rows, columns] < LIKENESS) & movable[here[rows]]
+    kept = unlike[rows, columns] < LIKENESS
     if not kept.any():
-        raise NoObjectError("the goal image shows none of the objects that the agent can move")
+        raise NoObjectError("the goal image shows none of the objects that the agent has seen")
     aims = np.full_like(slots, np.nan)
     aims[here[rows[kept]]] = there[columns[kept]]
     return aims

@@ -46,7 +46,7 @@ class BodyConfig:
     kind: str
     commands: int
     commands_per_slot: int = 0  # If every slot in play had this many, scenes with more objects are taken to as well.
-    pushes: bool = False  # Slots that the commands do not drive moved too.
+    pushes: bool = False  # Other slots moved when the body touched them.
 
 
 def _fit(inputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, float]:
@@ -118,7 +118,7 @@ class Body(nn.Module):
         return actions
 
     def fit_limits(self, traces: Sequence[Trace], actions: Sequence[np.ndarray]) -> None:
-        """Keep plans to the places and speeds of play."""
+        """Keep plans to the speeds of play, and to the places where anything went."""
         if self.config.kind == COMMANDS:
             return
         driven = [~np.isnan(part[..., 0]) for part in actions]
@@ -127,7 +127,9 @@ class Body(nn.Module):
         if self.config.pushes:  # A longer step could jump through an object.
             speed = min(speed, WIDTH * np.exp(np.median(slots[:, SIZE])))
         self.speed.fill_(float(speed))
-        self.reach.copy_(torch.from_numpy(np.quantile(slots[:, PLACE], [0.001, 0.999], axis=0)))
+        everything = np.concatenate([trace.slots[trace.active] for trace in traces])
+        own, others = (np.quantile(part[:, PLACE], [0.001, 0.999], axis=0) for part in (slots, everything))
+        self.reach.copy_(torch.from_numpy(np.stack([np.minimum(own, others)[0], np.maximum(own, others)[1]])))
 
 
 def _fixed_body(traces: Sequence[Trace], count: int) -> Body | None:
@@ -161,6 +163,15 @@ def _fixed_body(traces: Sequence[Trace], count: int) -> Body | None:
     return body
 
 
+def _pushed(trace: Trace, slot: int, driven: np.ndarray) -> bool:
+    """Whether a slot moves, and mostly while the body (T - 1, K) is beside it, and so not of its own accord."""
+    places, widths = trace.slots[:-1, :, PLACE], WIDTH * np.exp(trace.slots[:-1, :, SIZE])
+    near = np.linalg.norm(places - places[:, [slot]], axis=-1) < widths + widths[:, [slot]]
+    steps = (np.linalg.norm(trace.steps[:, slot], axis=-1) - NOISE).clip(0)
+    moves = np.ptp(places[:, slot], axis=0).max() > widths[0, slot] / 2
+    return bool(moves and steps[(near & driven).any(1)].sum() > steps.sum() / 2)
+
+
 def find_body(traces: Sequence[Trace], low: np.ndarray, high: np.ndarray) -> Body:
     """`low` and `high` are the environment's bounds on a command."""
     count = len(low)
@@ -172,7 +183,7 @@ def find_body(traces: Sequence[Trace], low: np.ndarray, high: np.ndarray) -> Bod
     actions = [body.actions(trace) for trace in traces]
     if not body.config.commands_per_slot:
         moved = [
-            np.ptp(trace.slots[:, k, PLACE], axis=0).max() > WIDTH / 2 * np.exp(trace.slots[0, k, SIZE])
+            _pushed(trace, int(k), ~np.isnan(part[..., 0]))
             for trace, part in zip(traces, actions, strict=True)
             if not np.isnan(part).all()
             for k in np.flatnonzero(trace.active.all(0) & np.isnan(part).all((0, 2)))

@@ -43,7 +43,7 @@ class ControlConfig(Planners):
 class Foresight(NamedTuple):
     """What the agent expects of its plan."""
 
-    ids: np.ndarray  # (K,), the slots that show
+    ids: np.ndarray  # (K,), the slots that take part
     slots: np.ndarray  # (H, K, 20)
 
 
@@ -57,7 +57,7 @@ class Horizon:
         self._sights: deque[Sight] = deque(maxlen=model.context)
         self._actions: deque[Tensor] = deque(maxlen=model.context - 1)
         self._plan = torch.empty(0)
-        self.foresee: Callable[[], Foresight] | None = None  # For the last plan; only recordings pay for it.
+        self.foresee: Callable[[int], Foresight] | None = None  # So many steps of the last plan, on demand.
 
     def _spread(self, actions: Tensor, driven: Tensor) -> Tensor:
         """The body's steps (..., M, 2) or commands (..., A) -> every slot's action (..., K, A)."""
@@ -118,8 +118,18 @@ class Horizon:
         problem = Problem(cost, -one, one, self._start(task, shape), self.config.exploration * one)
         self._plan = self.planner.solve(problem, self.generator).actions
         commands, actions = realise(self._plan[None])
-        self.foresee = lambda: Foresight(ids, imagine(self._spread(actions, task.driven))[0][0].numpy())
+        self.foresee = lambda steps: Foresight(
+            ids, imagine(self._spread(actions[:, :steps], task.driven))[0][0].numpy()
+        )
         return commands[0, 0], actions[0, 0]
+
+    def expect(self, slots: np.ndarray) -> np.ndarray:
+        """The last frame's slots (K, 20) after the last command, as the dynamics model has it."""
+        expected = slots.copy()
+        if self.foresee is not None:
+            foresight = self.foresee(1)
+            expected[foresight.ids] = foresight.slots[0]
+        return expected
 
     def see(self, sight: Sight) -> Tensor | None:
         """Take in a frame. Returns a probe if the body is still being found."""

@@ -16,6 +16,7 @@ from worldmodel.files import atomic, digest
 from worldmodel.perception.backbone import Backbone, resize
 from worldmodel.perception.figure import MASK_SIZE
 from worldmodel.perception.pipeline import Perception
+from worldmodel.perception.tracker import Tracker
 
 ClipSource = Mapping[str, Callable[[], np.ndarray]]  # By a name that changes when the clip does: its frames, on demand.
 POSITION_FILE = "position_directions.npy"
@@ -43,17 +44,18 @@ def read_inputs(features: Store, clip: str) -> tuple[torch.Tensor, torch.Tensor]
     return torch.tensor(features.read(clip, "features")), torch.tensor(features.read(clip, "pixels"))
 
 
+def clip_inputs(frames: np.ndarray, backbone: Backbone) -> dict[str, np.ndarray]:
+    """What a feature cache holds of a clip."""
+    frames = resize(frames, backbone.config.size)
+    return {"pixels": resize(frames, MASK_SIZE), "features": backbone(frames).half().cpu().numpy()}
+
+
 def cache_features(source: ClipSource, backbone: Backbone, folder: Path) -> Store:
     store = Store.create(folder, "features", backbone=asdict(backbone.config))
     if not (folder / POSITION_FILE).exists():
         with atomic(folder / POSITION_FILE) as partial_file:
             np.save(partial_file, backbone.position_directions().cpu().numpy())
-
-    def compute(clip: str) -> dict[str, np.ndarray]:
-        frames = resize(source[clip](), backbone.config.size)
-        return {"pixels": resize(frames, MASK_SIZE), "features": backbone(frames).half().cpu().numpy()}
-
-    return fill(store, list(source), compute)
+    return fill(store, list(source), lambda clip: clip_inputs(source[clip](), backbone))
 
 
 def check_backbone(features: Store, perception: Perception) -> None:
@@ -67,7 +69,7 @@ def cache_slots(features: Store, perception: Perception, folder: Path) -> Store:
     check_backbone(features, perception)
 
     def compute(clip: str) -> dict[str, np.ndarray]:
-        seen = perception.observe(*read_inputs(features, clip))[0]
+        seen = Tracker(perception).observe(*read_inputs(features, clip))
         return {"slots": seen.slots.cpu().numpy(), "active": seen.active.cpu().numpy()}
 
     return fill(Store.create(folder, "slots", encoder=perception.fingerprint()), features.clips(), compute)

@@ -1,5 +1,6 @@
-"""Reading clips: video files and GIFs, and arrays of frames in `.npz` or `.npy` files."""
+"""Reading clips: video files and GIFs, folders of images, and arrays of frames in `.npz` or `.npy` files."""
 
+import re
 import zipfile
 import zlib
 from collections import deque
@@ -7,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import av
+import cv2
 import numpy as np
 
 from worldmodel.errors import WorldModelError
@@ -15,6 +17,12 @@ from worldmodel.perception.backbone import resize
 MODEL_FPS = 12
 ARRAY_SUFFIXES = (".npz", ".npy")
 SUFFIXES = (*ARRAY_SUFFIXES, ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".gif")
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
+
+
+def stride(fps: float) -> int:
+    """The model sees one frame in this many."""
+    return max(1, int(fps / MODEL_FPS + 0.5))
 
 
 def check_frames(frames: np.ndarray, name: object = "frames") -> np.ndarray:
@@ -43,10 +51,28 @@ def read_array(path: Path, name: str) -> np.ndarray:
     return array
 
 
+def _in_counting_order(file: Path) -> list[str | int]:
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", file.name.lower()))]
+
+
+def _images(folder: Path) -> Iterator[np.ndarray]:
+    files = [file for file in folder.glob("[!.]*") if file.suffix.lower() in IMAGE_SUFFIXES]
+    if not files:
+        raise WorldModelError(f"{folder} is a folder with no images ({', '.join(IMAGE_SUFFIXES)})")
+    for file in sorted(files, key=_in_counting_order):
+        content = np.fromfile(file, np.uint8)
+        if (image := cv2.imdecode(content, cv2.IMREAD_COLOR_RGB) if len(content) else None) is None:
+            raise WorldModelError(f"cannot read {file} as an image")
+        yield image
+
+
 def decode(path: Path) -> Iterator[tuple[np.ndarray, float]]:
-    """Each frame (H, W, 3) of a file, upright, with the file's frame rate."""
+    """Each frame (H, W, 3) of a file or folder, upright, with its frame rate. Arrays and folders have the model's."""
+    if path.is_dir():
+        yield from ((frame, MODEL_FPS) for frame in _images(path))
+        return
     if not path.is_file():
-        raise WorldModelError(f"{path} is a folder, not a video" if path.is_dir() else f"no such video: {path}")
+        raise WorldModelError(f"no such video: {path}")
     if path.suffix.lower() in ARRAY_SUFFIXES:
         yield from ((frame, MODEL_FPS) for frame in check_frames(read_array(path, "frames"), path))
         return
@@ -66,7 +92,7 @@ def read_clip(path: Path, size: int, last: int | None = None) -> np.ndarray:
     """Frames (T, size, size, 3) at about the model's rate, stretched to a square; only the `last` ones if given."""
     kept: deque[np.ndarray] = deque(maxlen=last)
     for index, (frame, fps) in enumerate(decode(path)):
-        if index % max(1, int(fps / MODEL_FPS + 0.5)) == 0:
+        if index % stride(fps) == 0:
             kept.append(resize(frame[None], size)[0])
     if not kept:
         raise WorldModelError(f"{path} has no frames")

@@ -14,6 +14,7 @@ FIELDS = {
     "features": ("pixels", "features"),
     "motion": ("labels",),
     "grids": ("features", "cells", "regions"),
+    "glances": ("looks", "points", "owners", "places", "sizes", "shown", "updated", "fresh"),
     "slots": ("active", "slots"),
     "play": ("commands", "active", "slots"),
 }

@@ -48,12 +48,16 @@ def box(mask: np.ndarray) -> np.ndarray:
     return np.array([columns[0], rows[0], columns[-1], rows[-1]], float) if len(rows) else np.full(4, np.nan)
 
 
-def find_occlusions(target: Target, clip: int = 0) -> list[Occlusion]:
-    """The runs of frames with no visible pixel that are long enough, in view, and flanked by visible ones."""
+def find_occlusions(target: Target, clip: int = 0, every: int = 1) -> list[Occlusion]:
+    """The runs of frames with no visible pixel that are long enough, in view, and flanked by visible ones.
+
+    `before` and `after` are among the frames that a model sees: one in `every`.
+    """
     runs = [
         run for (run,) in ndimage.find_objects(ndimage.label(target.shown == 0)[0]) if run.stop - run.start >= SHORTEST
     ]
     plain = np.flatnonzero((target.shown > 0) & (2 * target.shown >= target.area))
+    plain = plain[plain % every == 0]
     edges, found = [slice(0, 0), *runs, slice(len(target.shown), None)], []
     for earlier, run, later in zip(edges, runs, edges[2:], strict=False):
         flanks = target.shown[earlier.stop : run.start], target.shown[run.stop : later.start]
@@ -67,7 +71,7 @@ def find_occlusions(target: Target, clip: int = 0) -> list[Occlusion]:
 
 
 def choose(occlusions: Sequence[Occlusion]) -> list[Occlusion]:
-    """Every occlusion through which the target moves, and a fixed sample of the rest, in proportion by label and length."""
+    """Every occlusion through which the target moves, and a fixed sample of the rest, by label and length."""
     strata = defaultdict(list)
     for occlusion in occlusions:
         if occlusion.moved < MOVED:

@@ -13,8 +13,8 @@ from worldmodel.errors import NoObjectError
 from worldmodel.evaluation.segmentation import count_table, fg_ari, mbo
 from worldmodel.model import CONTEXT, WorldModel
 from worldmodel.perception.figure import MASK_SIZE
-from worldmodel.perception.pipeline import Observation
 from worldmodel.perception.state import centres
+from worldmodel.perception.tracker import Observation
 from worldmodel.results import Plan
 
 Scores = dict[str, float | bool]
@@ -23,7 +23,7 @@ LIVELY = 15  # A clip tests the dynamics if frozen slots lose this much FG-ARI o
 LEAST_TRUE_AREA = 16  # Pixels at 128 px that an object must show to be counted.
 
 
-def _at_mask_size(truth: np.ndarray) -> np.ndarray:
+def at_mask_size(truth: np.ndarray) -> np.ndarray:
     return np.stack(
         [cv2.resize(m.astype(np.int32), (MASK_SIZE,) * 2, interpolation=cv2.INTER_NEAREST_EXACT) for m in truth]
     )
@@ -113,7 +113,7 @@ def score_clip(
     """Every score that applies, by section. Without true masks, only planning can be scored."""
     sections: dict[str, Scores] = {}
     if truth is not None:
-        truth = _at_mask_size(truth)
+        truth = at_mask_size(truth)
         sections["discovery"] = discovery_scores(model, seen, truth)
         if len(truth) >= HORIZON + 2:
             sections["dynamics"] = dynamics_scores(model, seen, truth)

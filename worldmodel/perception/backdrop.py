@@ -48,7 +48,11 @@ class Backdrop(nn.Module):
 
     def plate(self, frame: np.ndarray) -> np.ndarray:
         """The empty scene (S, S, 3) behind a frame."""
-        colours = self.offset.float() + self.slope.float() * torch.from_numpy(_level(frame))
+        offset, slope = self.offset.float(), self.slope.float()
+        # Each pixel votes for the level, so that a large thing in view does not shift it.
+        votes = torch.where(slope > 0.5, (torch.tensor(frame) - offset) / slope, torch.nan)[::4, ::4]
+        level = votes.flatten(0, 1).nanmedian(0).values
+        colours = offset + slope * torch.where(level.isnan(), torch.from_numpy(_level(frame)), level)
         return colours.round().clamp(0, 255).byte().numpy()
 
 

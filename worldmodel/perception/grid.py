@@ -1,9 +1,11 @@
-"""The grid that slot attention reads: per patch, its features and a summary of the object pixels inside it.
+"""The grid that slot attention reads: each patch's features, and a summary of the object pixels in each of its cells.
 
+A patch has 2 x 2 cells, so that a small object that touches a large one still has a cell of its own colour.
 Coordinates run from -1 to 1 between the image's edges, x first. Summing cells gives a mask's exact pixel moments, so
-positions are finer than a patch.
+positions are finer than a cell.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import cv2
@@ -13,13 +15,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 MAX_REGIONS = 32
+SPLIT = 2  # Cells along a patch's side.
 SMALLEST_REGION, LARGEST_HOLE = 8, 48  # In pixels of the figure mask. Smaller regions are dropped, and holes filled.
 
 
 class Grid(NamedTuple):
-    features: Tensor  # (..., N, D)
-    cells: Tensor  # (..., N, 8): the figure's share of the patch, then its mean x, y, x^2, y^2, r, g, b
-    regions: Tensor  # (..., N): the connected part of the figure that fills most of the patch; 0 for none
+    features: Tensor  # (..., N / 4, D)
+    cells: Tensor  # (..., N, 8): the figure's share of the cell, then its mean x, y, x^2, y^2, r, g, b
+    regions: Tensor  # (..., N): the connected part of the figure that fills most of the cell; 0 for none
 
     @property
     def mass(self) -> Tensor:
@@ -43,6 +46,39 @@ def coordinates(side: int, device: torch.device | None = None) -> Tensor:
     """The centres (side * side, 2) of a square grid's cells, row by row."""
     axis = (torch.arange(side, device=device) + 0.5) * 2 / side - 1
     return torch.cartesian_prod(axis, axis).flip(-1)
+
+
+def as_image(values: Tensor) -> Tensor:
+    """(..., N) -> (..., side, side)."""
+    side = round(values.shape[-1] ** 0.5)
+    return values.unflatten(-1, (side, side))
+
+
+def pooled(pool: Callable[..., Tensor], values: Tensor, size: int, **options: bool) -> Tensor:
+    """Maps (B, C, N), pooled over the block of this odd size round each cell."""
+    planes = as_image(values).contiguous(memory_format=torch.channels_last)  # Pooling is much faster so.
+    return pool(planes, size, 1, size // 2, **options).flatten(2)
+
+
+def dilated(values: Tensor, size: int) -> Tensor:
+    return pooled(F.max_pool2d, values, size)
+
+
+def to_cells(patches: Tensor) -> Tensor:
+    """Patches' values (..., N / 4, D) -> cells' (..., N, D), interpolated."""
+    images = as_image(patches.flatten(0, -3).mT) if patches.ndim > 2 else as_image(patches.T)[None]
+    cells = F.interpolate(images, scale_factor=SPLIT, mode="bilinear").flatten(2).mT
+    return cells.reshape(*patches.shape[:-2], *cells.shape[1:])
+
+
+def to_patches(cells: Tensor) -> Tensor:
+    """Cells' values (B, C, N) -> their means over each patch (B, C, N / 4)."""
+    return F.avg_pool2d(as_image(cells), SPLIT).flatten(2)
+
+
+def log_colour(colour: Tensor) -> Tensor:
+    """A grid's colours, which run from -2 to 2, on a scale where shade is a shift."""
+    return (colour + 2.15).log()
 
 
 def full_precision(like: Tensor) -> torch.autocast:
@@ -80,8 +116,8 @@ def connected_regions(figure: Tensor) -> Tensor:
 
 
 def make_grid(features: Tensor, pixels: Tensor, regions: Tensor) -> Grid:
-    """Features (B, N, D), pixels (B, S, S, 3) and pixel regions (B, S, S) -> the grid."""
-    (batch, size, _), side = regions.shape, round(features.shape[1] ** 0.5)
+    """Features (B, N / 4, D), pixels (B, S, S, 3) and pixel regions (B, S, S) -> the grid."""
+    (batch, size, _), side = regions.shape, SPLIT * round(features.shape[1] ** 0.5)
     code = position_code(coordinates(size, pixels.device)).view(size, size, 4).expand(batch, -1, -1, -1)
     values = F.pad(torch.cat([code, pixels / 64 - 2], -1), (1, 0), value=1) * (regions > 0)[..., None]
     sums = F.adaptive_avg_pool2d(values.permute(0, 3, 1, 2), side).flatten(2).mT

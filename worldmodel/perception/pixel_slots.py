@@ -7,6 +7,8 @@ slot, and slots compete for pixels only where their objects touch. Learning cont
 frames with exact positions, so there is no backbone.
 """
 
+from collections.abc import Callable
+
 import cv2
 import numpy as np
 
@@ -17,6 +19,7 @@ from worldmodel.perception.form import PLACE, SIZE, SLOT_WIDTH, Sight, measure
 LEVELS, BINS = 8, 8**3
 FLOOR, STRANGE = 1e-4, 0.01  # Beside a slot's commonest colour: one that it never had; one that it does not explain.
 ANYWHERE = 0.01  # The spotlight of a slot that is out of sight.
+MOST_FIXTURE = 0.3  # Of the image.
 SMALLEST = 8  # In pixels.
 BRIDGE = np.ones((4, 4), np.uint8)  # A thin line of scenery in front of an object does not cut it in two.
 ALIKE, APART_FRAMES = 0.8, 3  # Slots this alike merge when they touch, unless seen apart this often.
@@ -44,19 +47,30 @@ class PixelSlots:
         self.velocity, self.apart = np.zeros((count, 2)), np.zeros((count, count), int)
         self.idle = np.full(count, np.inf)  # Frames since the slot showed.
         self.births = 0
-        self._plate: np.ndarray | None = None
+        self.plate: np.ndarray | None = None
+        self.fixture = np.zeros((backdrop.size,) * 2, bool)  # Scenery that the backdrop lacks, such as a roof.
         if known is not None:
             self.looks[: len(known)] = known
 
-    def _regions(self, frame: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The flat index of each figure pixel, its connected piece, and its region of pieces that nearly touch."""
-        if self._plate is None:
-            self._plate = self.backdrop.plate(frame)
-        mask = figure(frame, self._plate)
-        if np.isinf(self.idle).all() and mask.mean() > 0.02 + 4 * float(self.backdrop.usual_figure):
+    def _empty_scene(self, frame: np.ndarray) -> np.ndarray:
+        """From the first frame. A piece of figure that is far larger than all the objects of play is scenery."""
+        plate, most = self.backdrop.plate(frame), 0.02 + 4 * float(self.backdrop.usual_figure)
+        if not self.fixture.any():
+            pieces = cv2.connectedComponents(figure(frame, plate))[1].astype(int)
+            self.fixture = (np.bincount(pieces.ravel()) > most * pieces.size)[pieces] & (pieces > 0)
+            self._scenery = frame[self.fixture]
+        plate[self.fixture] = self._scenery
+        if self.fixture.mean() > MOST_FIXTURE or figure(frame, plate).mean() > most:
             raise WorldModelError(
                 "the image does not show the scene that this agent was trained in; see `worldmodel train all --env`"
             )
+        return plate
+
+    def _regions(self, frame: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The flat index of each figure pixel, its connected piece, and its region of pieces that nearly touch."""
+        if self.plate is None:
+            self.plate = self._empty_scene(frame)
+        mask = figure(frame, self.plate)
         where = np.flatnonzero(mask.view(bool))
         pieces, regions = (cv2.connectedComponents(m)[1].ravel()[where] for m in (mask, cv2.dilate(mask, BRIDGE)))
         kept = np.bincount(regions)[regions.astype(int)] >= SMALLEST
@@ -97,10 +111,12 @@ class PixelSlots:
 
     def elsewhere(self, image: np.ndarray) -> Sight:
         """The objects of another image of this scene, told apart by the appearances learnt so far."""
-        return PixelSlots(self.backdrop, self.count, self.looks[self.looks.any(1)]).step(image)
+        other = PixelSlots(self.backdrop, self.count, self.looks[self.looks.any(1)])
+        other.fixture, other._scenery = self.fixture, self._scenery
+        return other.step(image)
 
-    def step(self, frame: np.ndarray) -> Sight:
-        """A slot that is out of sight keeps its last values."""
+    def step(self, frame: np.ndarray, hold: Callable[[Sight], np.ndarray] | None = None) -> Sight:
+        """A slot that is out of sight keeps its last values. Those (K,) that `hold` picks keep their appearance."""
         side, (where, pieces, regions) = len(frame), self._regions(frame)
         bins, live = colour_bins(frame.reshape(-1, 3)[where]), np.flatnonzero(self.looks.any(1))
         fit, spotlight = self._attend(live, bins, (np.stack([where % side, where // side], -1) + 0.5) * 2 / side - 1)
@@ -117,7 +133,7 @@ class PixelSlots:
         masks[where] = owners + 1
         sight = measure(frame, masks.reshape(side, side), self.count)
 
-        for slot in np.flatnonzero(sight.active):
+        for slot in np.flatnonzero(sight.active if hold is None else sight.active & ~hold(sight)):
             own = owners == slot
             alone = own.sum() == (regions == regions[own.argmax()]).sum()
             if alone or not self.looks[slot].any():  # A birth may mean that two objects have parted: start afresh.

@@ -1,4 +1,4 @@
-"""Patch attention -> pixel masks: each object pixel takes the slots of nearby patches of its own colour and region."""
+"""Attention -> pixel masks: each object pixel takes the slots of nearby cells of its own colour and region."""
 
 import torch
 import torch.nn.functional as F
@@ -6,7 +6,7 @@ from torch import Tensor
 
 from worldmodel.perception.grid import Grid, coordinates, pose_from_code, position_code
 
-REACH, COLOUR_REACH, OTHER_REGION = 0.09, 0.9, 6.0
+REACH, COLOUR_REACH, OTHER_REGION = 0.05, 0.9, 6.0
 
 
 def refine(attention: Tensor, grid: Grid, pixels: Tensor, regions: Tensor) -> tuple[Tensor, Tensor]:

@@ -19,10 +19,12 @@ class State(NamedTuple):
     pose: Tensor  # (B, K, 4)
     velocity: Tensor  # (B, K, 2), the centre's last change
     alive: Tensor  # (B, K): the slot stands for an object, seen or not
-    visible: Tensor  # (B, K): it owns patches of this frame
+    visible: Tensor  # (B, K): it owns cells of this frame
+    held: Tensor  # (B, K): TEN takes its object to be hidden, and its appearance is kept as it was
     seen: Tensor  # (B, K): frames on which it was visible
     idle: Tensor  # (B, K): frames since it was last visible
     apart: Tensor  # (B, K, K): frames on which two slots lay in separate regions
+    palette: Tensor  # (B, K, 4, 4), the moments of its colours
 
     @classmethod
     def empty(cls, batch: int, slots: int, width: int, device: torch.device) -> "State":
@@ -31,7 +33,18 @@ class State(NamedTuple):
         background = (torch.arange(slots, device=device) == 0).expand(batch, -1)
         pose = torch.tensor(WHOLE_IMAGE, device=device).expand(batch, slots, -1)
         appearance, velocity, apart = (zeros.new_zeros(batch, slots, size) for size in (width, 2, slots))
-        return cls(appearance, pose, velocity, background, background, zeros, zeros + 1e4, apart)
+        return cls(
+            appearance,
+            pose,
+            velocity,
+            background,
+            background,
+            zeros.bool(),
+            zeros,
+            zeros + 1e4,
+            apart,
+            zeros.new_zeros(batch, slots, 4, 4),
+        )
 
     @property
     def slots(self) -> Tensor:

@@ -1,4 +1,4 @@
-"""Training an agent: its backdrop, its body, its play, then its dynamics. It resumes from its work folder."""
+"""Training an agent: its backdrop, body, play, dynamics and walker. It resumes from its work folder."""
 
 import hashlib
 from dataclasses import asdict
@@ -17,14 +17,24 @@ from worldmodel.errors import WorldModelError
 from worldmodel.files import claim
 from worldmodel.perception.backbone import resize
 from worldmodel.perception.backdrop import Backdrop
+from worldmodel.perception.permanence import Keeper, PermanenceConfig
 from worldmodel.perception.pixel_slots import PixelSlots, appearance, colour_bins
+from worldmodel.perception.pixel_tracker import WALKER_INPUTS, PixelTracker
+from worldmodel.perception.walker import Walker, WalkerConfig
 from worldmodel.training.acting import ActingObjective, Moments, WaypointObjective, fit_units, journeys
 from worldmodel.training.config import AgentTraining, Recipe
 from worldmodel.training.experience import FIRST_EPISODES, Experience, as_trace
 from worldmodel.training.loop import fit
+from worldmodel.training.walker import fit_walker, watch
 
 WAYPOINT_FRAMES = 25
 MOST_FIGURE = 0.3  # If more of the image than this changes, it is the camera that moves.
+
+
+def _scene(model: AgentModel) -> str:
+    """A mark of the backdrop and the body, on which every cache rests."""
+    learnt = b"".join(part.numpy().tobytes() for part in (*model.backdrop.buffers(), *model.body.buffers()))
+    return hashlib.sha256(learnt).hexdigest()[:16]
 
 
 def first_look(experience: Experience, config: AgentTraining) -> tuple[AgentModel, Recipe]:
@@ -65,8 +75,7 @@ def train_agent(
 ) -> tuple[AgentModel, dict[str, float]]:
     torch.manual_seed(seed)
     model, recipe = first_look(experience, config)
-    learnt = b"".join(part.numpy().tobytes() for part in (*model.backdrop.buffers(), *model.body.buffers()))
-    made_with = {"scene": hashlib.sha256(learnt).hexdigest()[:16], "slots": config.slots, "steps": config.play.steps}
+    made_with = {"scene": _scene(model), "slots": config.slots, "steps": config.play.steps}
     names = experience.names(recipe.episodes)
     play = fill(
         Store.create(work / "play", "play", **made_with), names, lambda name: experience.trace(name, model)._asdict()
@@ -88,3 +97,20 @@ def train_agent(
         model.waypoints.fit_units(sample if len(sample) else moments.slots[moments.active])
         terms |= fit(WaypointObjective(model.waypoints), runs, config.waypoints, work / "waypoints", seed, device)
     return model.cpu().eval().requires_grad_(False), terms
+
+
+def train_agent_walker(
+    experience: Experience, model: AgentModel, config: AgentTraining, work: Path, seed: int, device: torch.device
+) -> tuple[Walker, dict[str, float]]:
+    """From the same few episodes as the backdrop, tracked with an untrained walker."""
+    torch.manual_seed(seed)
+    walker, glances = (
+        Walker(WalkerConfig(WALKER_INPUTS)),
+        Store.create(work / "glances", "glances", scene=_scene(model)),
+    )
+    for index, (frames, _) in enumerate(experience.first()):
+        if (name := f"{index:03d}") not in glances:
+            tracker = PixelTracker(model.encoder(), Keeper(PermanenceConfig(), walker))
+            glances.write(name, watch(tracker.keeper, (tracker.step(model.fitted(frame)) for frame in frames)))
+    terms = fit_walker(walker, glances, config.walker, config.walker_loss, work, seed, device)
+    return walker.cpu().requires_grad_(False), terms

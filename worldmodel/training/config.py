@@ -38,6 +38,16 @@ class EncoderLoss:
 
 
 @dataclass
+class WalkerLoss:
+    clips: int = 120  # The longest are used.
+    frames: int = 64  # In a training run, at most; longer occlusions are left out.
+    real: int = 4  # Occlusions per run, at most,
+    pseudo: int = 4  # and pseudo-occlusions.
+    longest_pseudo: int = 8
+    replaced: float = 0.2  # The share of pseudo-occlusions whose features are replaced. The paper has 1 on KITTI.
+
+
+@dataclass
 class DynamicsLoss:
     centre_weight: float = 88.7  # Against 1 per appearance value, each in units of its typical change.
     extent_weight: float = 8.0
@@ -51,8 +61,10 @@ class DynamicsLoss:
 class TrainingConfig:
     figure: Schedule = field(default_factory=lambda: Schedule(steps=5000, batch=12))
     encoder: Schedule = field(default_factory=lambda: Schedule(steps=1600, batch=8))
+    walker: Schedule = field(default_factory=lambda: Schedule(steps=400, batch=6, learning_rate=1e-2, weight_decay=0))
     dynamics: Schedule = field(default_factory=lambda: Schedule(steps=9000, batch=24, learning_rate=5e-3))
     encoder_loss: EncoderLoss = field(default_factory=EncoderLoss)
+    walker_loss: WalkerLoss = field(default_factory=WalkerLoss)
     dynamics_loss: DynamicsLoss = field(default_factory=DynamicsLoss)
     mixed_precision: str = "no"
 
@@ -99,6 +111,8 @@ class AgentTraining:
         default_factory=lambda: _recipe(1000, 2, 10000, width=32, depth=1, heads=2, hidden=64, band=1)
     )
     commands: Recipe = field(default_factory=lambda: _recipe(600, 4, 6000, band=2, contact_width=32))
+    walker: Schedule = field(default_factory=lambda: Schedule(150, 4, 1e-2, 0))
+    walker_loss: WalkerLoss = field(default_factory=lambda: WalkerLoss(frames=32, pseudo=8))
     waypoints: Schedule = field(default_factory=lambda: Schedule(12000, 64, 1.5e-2, 0))
 
     def __post_init__(self) -> None:

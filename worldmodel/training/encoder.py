@@ -1,6 +1,6 @@
 """The encoder's objective: reconstruction and contrast on a forward stream and on ICC's chained backward stream.
 
-Three smaller terms teach what the slot lifecycle and the planner rely on: which patches belong together, where a slot
+Three smaller terms teach what the slot lifecycle and the planner rely on: which cells belong together, where a slot
 will be next, and decoded masks that agree with the attention.
 """
 
@@ -12,7 +12,7 @@ from torch import Tensor
 from worldmodel.data.store import Store
 from worldmodel.perception.decoder import Decoder
 from worldmodel.perception.encoder import Encoder, Step
-from worldmodel.perception.grid import Grid, coordinates, full_precision
+from worldmodel.perception.grid import Grid, coordinates, full_precision, to_cells, to_patches
 from worldmodel.perception.predictor import BACKWARD
 from worldmodel.training.config import EncoderLoss
 from worldmodel.training.grouping import grouping_loss
@@ -34,10 +34,10 @@ class EncoderObjective(Objective):
 
     def _stream_terms(self, steps: list[Step], grids: Grid, previous: list[Step | None]) -> dict[str, Tensor]:
         """The losses of one stream. `previous` holds the step that each one was computed from."""
-        weights, features, mass = self.weights, grids.features.flatten(0, 1), grids.mass.flatten(0, 1)
+        weights, features, mass = self.weights, grids.features.flatten(0, 1), to_patches(grids.mass).flatten(0, 1)
         slots = torch.stack([step.state.slots for step in steps], 1).flatten(0, 1)
         visible = torch.stack([step.state.visible for step in steps], 1).flatten(0, 1)
-        attention = torch.stack([step.attention.detach() for step in steps], 1).flatten(0, 1)
+        attention = torch.stack([to_patches(step.attention.detach()) for step in steps], 1).flatten(0, 1)
         side = round(mass.shape[1] ** 0.5)
         near_figure = F.max_pool2d(mass.view(-1, 1, side, side), 3, 1, 1).flatten(1)
         chosen = torch.multinomial(0.1 + near_figure, min(weights.patches, side * side))
@@ -57,13 +57,14 @@ class EncoderObjective(Objective):
             "agreement": -weights.agreement * agreement.sum(-1).mean(),
         }
 
-    def _forward_stream(self, grids: Grid) -> tuple[Tensor, list[Step]]:
-        appearance_grids = self.encoder.corrector.embed(grids.features, grids.colour)
+    def _forward_stream(self, grids: Grid, features: Tensor) -> tuple[Tensor, list[Step]]:
+        appearance_grids = self.encoder.corrector.embed(features, grids.colour)
         return appearance_grids, self.encoder.run(self.encoder.start(len(appearance_grids)), grids, appearance_grids)
 
     def forward(self, *batch: Tensor) -> dict[str, Tensor]:
         grids = Grid(*batch)
-        appearance_grids, steps = self._forward_stream(grids)
+        features = to_cells(F.dropout(grids.features, 0.1, self.training))
+        appearance_grids, steps = self._forward_stream(grids, features)
         terms = self._stream_terms(steps, grids, [None, *steps[:-1]])
         if self.weights.cycle:
             earlier = Grid(*(part[:, :-1] for part in grids))
@@ -72,11 +73,12 @@ class EncoderObjective(Objective):
             backward_terms = self._stream_terms(back, earlier, [*back[1:], last])
             terms |= {f"backward_{name}": self.weights.cycle * term for name, term in backward_terms.items()}
         with full_precision(appearance_grids):
-            grouping = grouping_loss(self.encoder.corrector, grids, appearance_grids.float())
+            grouping = grouping_loss(self.encoder.corrector, grids, features)
         return terms | {"grouping": self.weights.grouping * grouping}
 
     def picture(self, *batch: Tensor) -> np.ndarray:
-        states = [step.state for step in self._forward_stream(Grid(*(part[:6] for part in batch)))[1]]
+        grids = Grid(*(part[:6] for part in batch))
+        states = [step.state for step in self._forward_stream(grids, to_cells(grids.features))[1]]
         masks = [self.decoder.masks(state.slots, state.visible, 96).flatten(0, 1) for state in states]
         return PALETTE[torch.cat(masks, 1).cpu().numpy()]
 

@@ -1,7 +1,8 @@
-"""Teaching the affinity which patches belong to one object, from the figure's connected regions alone.
+"""Teaching the affinity which cells belong to one object, from the figure's connected regions alone.
 
-Patches of separate regions belong to different objects. Those of one compact region probably belong to the same, and
-so do those of the region that it turns into on later frames.
+Cells of separate regions belong to different objects. Those of one compact region probably belong to the same, and
+so do those of the region that it turns into on later frames. Separate regions never share a patch, as touching objects
+do, so some cells are given part of another cell's features.
 """
 
 import math
@@ -13,7 +14,8 @@ from torch import Tensor
 from worldmodel.perception.corrector import Corrector
 from worldmodel.perception.grid import MAX_REGIONS, Grid
 
-PATCHES = 40  # Compared per frame.
+CELLS = 72  # Compared per frame.
+MIXED, MOST_FOREIGN = 0.25, 0.6  # The share of cells whose features are mixed; how much of them may be another's.
 COMPACTNESS_POWER = 50  # Touching objects make a region only a few percent less compact.
 DOUBT = 0.15  # The chance that a compact region holds two objects after all.
 
@@ -29,7 +31,7 @@ def _compactness(members: Tensor, code: Tensor) -> Tensor:
 def _successors(members: Tensor) -> Tensor:
     """(B, T, R, R): 1 where a region of the first frame has become a region of frame t, without joining or parting."""
     mass = members.sum(-1)
-    meets = (members[:, :-1].sqrt() @ members[:, 1:].sqrt().mT) > 0.15 * mass[:, :-1, :, None].clamp(min=1)
+    meets = (members[:, :-1].sqrt() @ members[:, 1:].sqrt().mT) > 0.15 * mass[:, :-1, :, None].clamp(min=4)
     similar = (mass[:, :-1, :, None] / (mass[:, 1:, None] + 1e-6)).log().abs() < 0.5
     links = (meets & similar & (meets.sum(-1, True) == 1) & (meets.sum(-2, True) == 1)).float()
     chain = [torch.eye(MAX_REGIONS, device=mass.device).expand(len(mass), -1, -1)]
@@ -43,17 +45,21 @@ def _pair_loss(logits: Tensor, together: Tensor, apart: Tensor) -> Tensor:
     return (together * pull).sum() / (together.sum() + 1e-6) + (apart * push).sum() / (apart.sum() + 1e-6)
 
 
-def grouping_loss(corrector: Corrector, grids: Grid, appearance_grids: Tensor) -> Tensor:
-    """For clips (B, T, N, ...): pairs within each frame, and pairs between the first frame and each later one."""
+def grouping_loss(corrector: Corrector, grids: Grid, features: Tensor) -> Tensor:
+    """For clips' cell features (B, T, N, D): pairs within each frame, and between the first and each later one."""
     regions = F.one_hot(grids.regions, MAX_REGIONS).float()
     members = regions.mT * grids.mass[..., None, :]
     mass, compactness = members.sum(-1, True), _compactness(members, grids.code)[..., None]
-    priority = grids.mass * torch.rand_like(grids.mass).sqrt() / (regions @ mass)[..., 0].clamp(min=1) ** 0.25
-    chosen = priority.topk(min(PATCHES, priority.shape[-1])).indices[..., None]
-    appearance, regions, cells = (part.take_along_dim(chosen, 2) for part in (appearance_grids, regions, grids.cells))
-    sample, keys = Grid(appearance, cells, regions), corrector.keys(appearance)
+    priority = grids.mass * torch.rand_like(grids.mass).sqrt() / (regions @ mass)[..., 0].clamp(min=4) ** 0.5
+    chosen = priority.topk(min(CELLS, priority.shape[-1])).indices[..., None]
+    features, regions, cells = (part.take_along_dim(chosen, 2) for part in (features, regions, grids.cells))
+    sample = Grid(features, cells, regions)
+    foreign = (torch.rand_like(sample.mass) < MIXED) * torch.rand_like(sample.mass) * MOST_FOREIGN
+    others = (torch.rand_like(sample.mass) * (sample.mass > 0)).argsort(descending=True)
+    others = features.take_along_dim(others[..., None], 2)
+    keys = corrector.keys(corrector.embed(features.lerp(others, foreign[..., None]), sample.colour))
     solid, points = (2 * sample.mass[..., None]).clamp(max=1), sample.code[..., :2]
-    single = regions @ (compactness**COMPACTNESS_POWER / mass.clamp(min=4))
+    single = regions @ (compactness**COMPACTNESS_POWER / mass.clamp(min=16))
 
     same, pairs = regions @ regions.mT, solid * solid.mT * (1 - torch.eye(chosen.shape[2], device=keys.device))
     near = torch.exp(-3 * torch.cdist(points, points))

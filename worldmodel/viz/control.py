@@ -8,14 +8,15 @@ import torch
 from PIL import Image, ImageDraw, ImageFont
 
 from worldmodel.agent import Agent
+from worldmodel.control.belief import Belief
 from worldmodel.control.goals import Goal
 from worldmodel.control.horizon import Foresight
 from worldmodel.environment import View
 from worldmodel.perception.backbone import resize
 from worldmodel.perception.figure import MASK_SIZE
-from worldmodel.perception.form import PLACE, Sight, best_turn
+from worldmodel.perception.form import COLOUR, PLACE, SIZE, WIDTH, Sight, best_turn
 from worldmodel.perception.state import to_pixels
-from worldmodel.viz.drawing import GOLD, INK, PAPER
+from worldmodel.viz.drawing import GOLD, INK, PAPER, dashed
 
 PANEL, HEADER, PAUSE = 288, 24, 10
 
@@ -55,6 +56,16 @@ def _with_goal(image: np.ndarray, aims: np.ndarray, outline: np.ndarray) -> np.n
     return panel
 
 
+def _with_held(panel: np.ndarray, belief: Belief) -> np.ndarray:
+    """A dashed ring where the agent takes each hidden object to be."""
+    for slot in belief.slots[belief.held]:
+        radius = WIDTH * np.exp(slot[SIZE]) * PANEL / 4
+        angles = np.arange(0, 2 * np.pi, 1 / radius)
+        ring = _pixels(slot[PLACE], PANEL) + radius * np.column_stack([np.cos(angles), np.sin(angles)])
+        dashed(panel, ring, (255 * slot[COLOUR]).clip(60).astype(int).tolist())
+    return panel
+
+
 def _page(panels: dict[str, np.ndarray]) -> np.ndarray:
     """Panels in a row, each under its title."""
     row = np.hstack([resize(panel[None], PANEL)[0] for panel in panels.values()])
@@ -70,7 +81,7 @@ def record(views: Iterable[View], agent: Agent, goal: Goal | None) -> Iterator[n
     future, seen = None, None
     for step, view in enumerate(views):
         frame, aimed = agent.model.fitted(view.pixels), int((~np.isnan(agent.aims[:, PLACE.start])).sum())
-        plate = agent.model.backdrop.plate(frame)
+        plate = frame if (empty := agent.belief.tracker.encoder.plate) is None else empty
         if agent.sight is not None and agent.sight is not seen:  # The last view gets no answer.
             seen, foresight = agent.sight, agent.foresight()
             future = None if foresight is None else _imagined(frame, plate, seen, foresight)
@@ -78,7 +89,7 @@ def record(views: Iterable[View], agent: Agent, goal: Goal | None) -> Iterator[n
         wanted = view.goal if goal is None else goal
         title = "finding its body" if future is None else f"imagined {agent.config.horizon} steps on (composite)"
         panels = {
-            f"reality, step {step}": _with_goal(view.pixels, agent.aims, outline),
+            f"reality, step {step}": _with_held(_with_goal(view.pixels, agent.aims, outline), agent.belief),
             title: plate if future is None else future,
             "goal": _with_goal(wanted if isinstance(wanted, np.ndarray) else plate, agent.aims, outline),
         }

@@ -1,7 +1,9 @@
 """Slot colours and mask overlays."""
 
 import colorsys
+from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
 INK, GOLD, PAPER = (235, 235, 235), (255, 215, 70), (16, 16, 20)
@@ -16,6 +18,13 @@ PALETTE = np.array(
 def overlay(frames: np.ndarray, masks: np.ndarray) -> np.ndarray:
     """Frames (..., H, W, 3) tinted by the slot (..., H, W) of each pixel."""
     return (0.45 * frames + 0.55 * PALETTE[masks]).astype(np.uint8)
+
+
+def dashed(image: np.ndarray, outline: np.ndarray, colour: Sequence[int], dash: int = 5) -> None:
+    """Draw along a closed outline (L, 2) whose points are a pixel apart."""
+    dashes = [outline[start : start + dash].round().astype(np.int32) for start in range(0, len(outline), 2 * dash)]
+    for ink, weight in ((PAPER, 3), (colour, 2)):
+        cv2.polylines(image, dashes, False, ink, weight, cv2.LINE_AA)
 
 
 def principal_colours(features: np.ndarray) -> np.ndarray:

@@ -10,8 +10,8 @@ from worldmodel.perception.backbone import resize
 from worldmodel.perception.decoder import Decoder
 from worldmodel.perception.figure import MASK_SIZE
 from worldmodel.perception.grid import coordinates
-from worldmodel.perception.pipeline import Observation
 from worldmodel.perception.state import centres, to_pixels
+from worldmodel.perception.tracker import Observation
 from worldmodel.results import Future, Plan
 from worldmodel.viz.composite import Composite
 from worldmodel.viz.drawing import GOLD, INK, PALETTE, PAPER, overlay, principal_colours

@@ -1,0 +1,123 @@
+"""`track`, from Python and from the command line."""
+
+import json
+import tracemalloc
+from itertools import count, islice
+
+import av
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from scipy import ndimage
+
+from worldmodel import WorldModelError
+from worldmodel.cli import main
+from worldmodel.data.clips import decode
+from worldmodel.data.spool import spool
+from worldmodel.streaming import enlarge
+from worldmodel.viz.video import write_video
+
+
+def shell_game(height=180, width=240):
+    """A blue box covers a red ball, carries it to the right, and leaves it there."""
+    y, x = np.mgrid[:height, :width]
+    ball = np.interp(np.arange(26), [10, 18], [60, 170])
+    frames = np.full((26, height, width, 3), 190, np.uint8)
+    for frame, across, down in zip(frames, ball, np.interp(range(26), [3, 8, 20, 24], [40, 120, 120, 50]), strict=True):
+        frame[np.hypot(x - across, y - 120) < 11] = (210, 40, 40)
+        frame[(abs(x - across) < 24) & (abs(y - down) < 22)] = (40, 70, 210)
+    return frames, ball
+
+
+def test_a_carried_object_is_followed_while_hidden_and_returns_to_its_slot(model):
+    frames, ball = shell_game()
+    tracks = model.track(frames)
+    slot = tracks.masks[0, 120, 60]
+    assert tracks.masks[-1, 120, 170] == slot > 0
+    assert tracks.held[8:21, slot].all() and not tracks.held[[0, 3, -1], slot].any()
+    assert np.abs(tracks.centres[8:21, slot] - np.column_stack([ball, 120 + 0 * ball])[8:21]).max() < 12
+    assert tracks.is_object.sum(1).tolist() == [2] * 26
+
+
+def test_frames_between_the_models_steps_are_interpolated(model, discs):
+    path = np.array([40, 90]) + np.arange(12)[:, None] * [5, 0]
+    tracks = model.track(np.stack([discs([place], 181, 243) for place in path]), fps=36)
+    (slot,) = np.flatnonzero(tracks.is_object[0])
+    assert np.abs(tracks.centres[:, slot] - path).max() < 1.5
+    assert np.abs([ndimage.center_of_mass(mask == slot)[::-1] for mask in tracks.masks] - path).max() < 1.5
+
+
+def test_a_stream_answers_before_the_video_ends(model, discs):
+    numbers = count()
+    list(islice(model.stream(discs([(60, 60)]) for _ in numbers), 3))
+    assert next(numbers) < 12
+
+
+def test_bad_streams_are_refused(model, discs):
+    with pytest.raises(WorldModelError, match="frame 1 has the shape"):
+        list(model.stream([discs([]), discs([], 100, 100)]))
+    with pytest.raises(WorldModelError, match="no frames"):
+        list(model.stream([]))
+    with pytest.raises(WorldModelError, match="frame rate"):
+        model.stream([], fps=float("nan"))
+
+
+@given(width=st.integers(128, 500), height=st.integers(128, 500), left=st.integers(0, 88))
+def test_enlarged_masks_keep_their_place_and_leave_no_gap(width, height, left):
+    masks = np.zeros((128, 128), np.uint8)
+    masks[30:60, left : left + 20], masks[30:60, left + 20 : left + 40] = 3, 7
+    large, scale = enlarge(masks, width, height), np.array([height, width]) / 128
+    assert ndimage.label(large > 0)[1] == 1
+    assert ndimage.center_of_mass(large == 7) == pytest.approx(np.array([45, left + 30]) * scale - 0.5, abs=0.7)
+
+
+def test_a_spool_holds_no_rows_in_memory_and_leaves_nothing_on_failure(tmp_path):
+    tracemalloc.start()
+    with spool(tmp_path / "rows.npz") as add:
+        for index in range(200):
+            add({"big": np.full((300, 500), index, np.uint8), "small": np.array([index, 0.5])})
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3e6
+    with np.load(tmp_path / "rows.npz") as rows:
+        assert rows["big"][:, -1, -1].tolist() == rows["small"][:, 0].tolist() == list(range(200))
+    with pytest.raises(KeyError), spool(tmp_path / "other.npz") as add:
+        add({"rows": np.zeros(3)})
+        raise KeyError
+    assert [path.name for path in tmp_path.iterdir()] == ["rows.npz"]
+
+
+def test_a_folder_is_read_in_counting_order_whatever_its_images_modes(tmp_path):
+    for name, mode, level in (
+        ("f10.PNG", "RGBA", 30),
+        ("f2.png", "L", 20),
+        ("F1.bmp", "RGB", 10),
+        ("._f3.png", "L", 0),
+    ):
+        Image.new("L", (8, 6), level).convert(mode).save(tmp_path / name)
+    assert [frame[0, 0].tolist() for frame, _ in decode(tmp_path)] == [[10] * 3, [20] * 3, [30] * 3]
+
+
+def test_the_command_writes_tracks_a_video_and_a_plot(tmp_path, capsys):
+    out, (frames, ball) = tmp_path / "out", shell_game()
+    write_video(tmp_path / "a=b é.mp4", frames.repeat(2, 0), 24)
+    assert main(["track", "permanence.walker=true", str(tmp_path / "a=b é.mp4"), "--out", str(out)]) == 0
+    with np.load(out / "tracks.npz") as tracks:
+        assert (tracks["masks"].shape, tracks["centres"].shape) == ((52, 180, 240), (52, 16, 2))
+        slot = tracks["masks"][0, 120, 60]
+        assert tracks["held"][38, slot] and tracks["is_object"][38, slot]
+        assert tracks["centres"][38, slot] == pytest.approx([ball[19], 120], abs=12)
+    with av.open(out / "tracks.mp4") as video:
+        assert (video.streams.video[0].frames, video.streams.video[0].average_rate) == (52, 24)
+    assert json.loads((out / "result.json").read_text())["frames"] == 52
+    assert Image.open(out / "evidence.png").height > 128
+
+    (tmp_path / "frames").mkdir()
+    Image.fromarray(frames[0]).save(tmp_path / "frames/0.png")
+    (tmp_path / "frames/1.png").write_bytes(b"no")
+    before = {path: path.read_bytes() for path in out.iterdir()}
+    assert main(["track", str(tmp_path / "frames"), "--out", str(out)]) == 1
+    assert "1.png as an image" in capsys.readouterr().err
+    assert {path: path.read_bytes() for path in out.iterdir()} == before

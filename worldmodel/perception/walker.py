@@ -1,0 +1,69 @@
+"""The walker: where a held slot's object is. The paper's walk over patches is weighed against other guesses."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from worldmodel.errors import WorldModelError
+from worldmodel.perception.glance import Glance
+from worldmodel.perception.guesses import Guesser, Guesses
+from worldmodel.perception.patch_walk import PatchWalk, mean_near_mode
+
+LEAST_SIGMA = 0.02
+
+
+@dataclass
+class WalkerConfig:
+    inputs: int = 60  # Values per patch; training sets it to the encoder's.
+    width: int = 32
+    memory: int = 16  # The ConvGRU's channels.
+    window: int = 11
+
+    def __post_init__(self) -> None:
+        if self.window not in range(3, 64, 2):
+            raise WorldModelError(f"the walker's window must be odd and from 3 to 63, not {self.window}")
+
+
+class Walks(NamedTuple):
+    chances: Tensor  # (B, W, N), pi
+    offset: Tensor  # (B, W, 2), from P* of the first patch to the slot's centre
+    guesses: Guesses
+
+    def where(self, chosen: Tensor, others: "Walks") -> "Walks":
+        """These walks where `chosen` (B, W), and the others elsewhere."""
+        pairs = zip((*self[:2], *self.guesses), (*others[:2], *others.guesses), strict=True)
+        chances, offset, *guesses = (own.where(chosen[(..., *[None] * (own.ndim - 2))], other) for own, other in pairs)
+        return Walks(chances, offset, Guesses(*guesses))
+
+
+class Walker(nn.Module):
+    def __init__(self, config: WalkerConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.patches, self.guesser = PatchWalk(config.inputs, config.width, config.memory, config.window), Guesser()
+        self.log_sigma = nn.Parameter(torch.tensor(0.05 - LEAST_SIGMA).log())
+
+    @property
+    def sigma(self) -> Tensor:
+        """How far from the end of its walk an object is seen again."""
+        return LEAST_SIGMA + self.log_sigma.exp()
+
+    def begin(self, slots: Tensor, before: Glance, now: Glance) -> Walks:
+        """Walks of slots (B, W), whose patch is that of the frame before."""
+        places = before.of(slots)
+        chances = F.one_hot(torch.cdist(places, before.points).argmin(-1), before.points.shape[1]).to(places)
+        return Walks(chances, places - chances @ before.points, self.guesser.start(before, now, slots))
+
+    def forward(
+        self, walks: Walks, restart: Tensor, slots: Tensor, frames: tuple[Glance, Glance], seen: tuple[Tensor, Tensor]
+    ) -> Walks:
+        """One step between two frames, which `patches.see` has embedded. `restart` (B, W) begins walks afresh."""
+        new = self.begin(slots, *frames)
+        chances, offset, _ = new.where(restart, walks)
+        chances = self.patches(chances, *seen)
+        walked = mean_near_mode(chances.detach(), frames[1].points) + offset
+        guesses = self.guesser(walks.guesses, walked, slots, *frames)
+        return Walks(chances, offset, new.guesses).where(restart, Walks(chances, offset, guesses))
