@@ -88,10 +88,11 @@ def test_training_in_stages_equals_training_at_once(capsys, tabletop):
     run("collect preset=tiny --out clips")
     run("cache --data clips --out features")
     run("train encoder preset=tiny --data features --out staged")
+    run("train walker preset=tiny --data features --out staged")
     run("cache --data features --model staged --out slots")
     run("train dynamics preset=tiny --data slots --out staged")
     run("train all preset=tiny --out whole")
-    for name in ("perception", "dynamics"):
+    for name in ("perception", "walker", "dynamics"):
         assert Path(f"staged/{name}.safetensors").read_bytes() == Path(f"whole/{name}.safetensors").read_bytes()
     assert WorldModel.load("whole").rollout(tabletop.frames[:2], horizon=2).masks.shape == (3, 128, 128)
     board = EventAccumulator("whole/work/figure").Reload().Tags()

@@ -19,7 +19,7 @@ from worldmodel.data.clips import decode
 from worldmodel.data.episodes import read_log
 
 PUCK = "--env toy_envs:Puck-v0"
-SMALL = "agent.size=128 agent.pushes.dynamics.contact_width=48"
+SMALL = "agent.size=128 agent.pushes.dynamics.contact_width=48 agent.walker.steps=3"
 
 
 @pytest.fixture(autouse=True)

@@ -21,13 +21,13 @@ from worldmodel.viz.video import write_video
 
 
 def shell_game(height=180, width=240):
-    """A blue box covers a red ball, carries it to the right, and leaves it there."""
+    """A green disc covers a red ball, carries it to the right, and leaves it there."""
     y, x = np.mgrid[:height, :width]
-    ball = np.interp(np.arange(26), [10, 18], [60, 170])
+    ball = np.interp(np.arange(26), [12, 19], [60, 170])
     frames = np.full((26, height, width, 3), 190, np.uint8)
-    for frame, across, down in zip(frames, ball, np.interp(range(26), [3, 8, 20, 24], [40, 120, 120, 50]), strict=True):
-        frame[np.hypot(x - across, y - 120) < 11] = (210, 40, 40)
-        frame[(abs(x - across) < 24) & (abs(y - down) < 22)] = (40, 70, 210)
+    for frame, across, down in zip(frames, ball, np.interp(range(26), [2, 7, 21, 24], [40, 120, 120, 50]), strict=True):
+        frame[np.hypot(x - across, y - 120) < 10] = (210, 40, 40)
+        frame[np.hypot(x - across, y - down) < 20] = (40, 160, 60)
     return frames, ball
 
 

@@ -36,7 +36,7 @@ def _agent(
     if arguments.stage == "all" and not arguments.model:
         model, terms = train_agent(experience, settings.agent, work, arguments.seed, device)
     elif arguments.stage != "walker" or model is None:
-        raise WorldModelError("an agent is trained by `train all`, without --model; `train walker` needs a trained one")
+        raise WorldModelError("to train an agent, use `train all` without --model; `train walker` needs a trained one")
     walker, last = train_agent_walker(experience, model, settings.agent, work, arguments.seed, device)
     _write(arguments, Parts(None, None, model, walker))
     return terms | last
