@@ -121,3 +121,11 @@ def test_the_command_writes_tracks_a_video_and_a_plot(tmp_path, capsys):
     assert main(["track", str(tmp_path / "frames"), "--out", str(out)]) == 1
     assert "1.png as an image" in capsys.readouterr().err
     assert {path: path.read_bytes() for path in out.iterdir()} == before
+
+
+def test_eval_shows_the_walker_ahead_of_a_frozen_position(tmp_path):
+    assert main(f"eval --scene cones --split tune --seed 5 --episodes 1 --out {tmp_path}".split()) == 0
+    scores = json.loads((tmp_path / "result.json").read_text())["scores"]["cones"]
+    assert scores["walker"]["map"]["episodes"] == scores["scenes"]["occlusions"]["mean"] == 3
+    assert scores["walker"]["map"]["mean"] > scores["walker"]["frozen_map"]["mean"] + 15
+    assert scores["walker"]["hota"]["mean"] > 70
