@@ -12,7 +12,7 @@ each_planner = pytest.mark.parametrize(
     [
         GradientDescent(iterations=80, learning_rate=0.2),
         CEM(iterations=30, samples=128, elites=16),
-        ICEM(iterations=40, samples=256, elites=16, decay=1.02, smoothness=1),
+        ICEM(iterations=40, samples=256, elites=16, decay=1.02, smoothness=0.5),  # Smoother noise can stall at bounds.
         MPPI(iterations=40, samples=256, temperature=0.3),
         Hybrid(CEM(iterations=5), GradientDescent(60, starts=1, learning_rate=0.1)),
     ],
