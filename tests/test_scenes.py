@@ -9,7 +9,15 @@ from envs.scenes import generate
 
 
 @pytest.mark.parametrize(
-    ("family", "fewest", "most"), [("tabletop", 3, 6), ("thrown", 3, 10), ("assorted", 2, 9), ("scenery", 0, 0)]
+    ("family", "fewest", "most"),
+    [
+        ("tabletop", 3, 6),
+        ("thrown", 3, 10),
+        ("assorted", 2, 9),
+        ("scenery", 0, 0),
+        ("novel", 3, 10),
+        ("stickers", 2, 4),
+    ],
 )
 def test_scenes_repeat_and_splits_differ(family, fewest, most):
     scene = generate(family, "train", 1, frames=12, size=64, masks=True)

@@ -10,6 +10,7 @@ from envs.scenes.camera_effects import degrade
 from envs.scenes.cones import Film
 from envs.scenes.families import FAMILIES
 from envs.scenes.stage import Stage
+from envs.scenes.stickers import stickers
 
 SPLITS = {"train": 0, "tune": 1, "test": 9}  # Random streams. In the last, seed 0 has the five objects of a star.
 FPS = 12
@@ -37,10 +38,13 @@ def film(family: str, split: str, seed: int) -> Film:
 
 def generate(family: str, split: str, seed: int, frames: int = 24, size: int = 224, masks: bool = False) -> Scene:
     """Simulate and film one scene at 12 fps. Those in `FILMS` keep their own length and size."""
-    rng = _stream(family, [*FAMILIES, *FILMS], split, seed)
+    rng = _stream(family, [*FAMILIES, "stickers", *FILMS], split, seed)
     if family in FILMS:
         whole = Film(rng, FILMS[family])
         return Scene(whole.frames(every=2), whole.truth().masks[::2] if masks else None)
+    if family == "stickers":
+        pictures, owners = stickers(rng, frames, size)
+        return Scene(degrade(pictures, rng, 1.0), owners if masks else None)
     stage = Stage(rng)
     fill, effects = FAMILIES[family]
     fill(stage)

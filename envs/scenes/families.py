@@ -1,6 +1,7 @@
 """The scene families. Each function fills a stage."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +9,24 @@ from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
 from envs.rendering import mujoco
-from envs.scenes import shapes, textures
+from envs.scenes import novel, shapes, textures
 from envs.scenes.stage import Stage, direction, facing
 
 TABLE_HALF_WIDTH = 4.0
 SLIDING = {"condim": 1, "solref": [0.03, 0.15]}
+
+
+class Kit(NamedTuple):
+    """What thrown scenes are made of."""
+
+    shape: Callable[[Generator], list[shapes.Mesh]] = shapes.compound
+    skin: Callable[[Generator], np.ndarray] = textures.skin
+    floor: Callable[[Generator], np.ndarray] = textures.floor
+    backdrop: Callable[[Generator], np.ndarray] = textures.backdrop
+    uniform: float = 0.6  # The chance that a further part has the skin of the first.
+
+
+USUAL, NOVEL = Kit(), Kit(novel.shape, novel.skin, novel.ground, novel.ground, uniform=1)
 
 
 def _scatter(rng: Generator, radii: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
@@ -25,7 +39,7 @@ def _scatter(rng: Generator, radii: np.ndarray, low: np.ndarray, high: np.ndarra
     return centres
 
 
-def scenery(stage: Stage) -> None:
+def scenery(stage: Stage, kit: Kit = USUAL) -> None:
     """A textured floor, a backdrop, a light and a camera, with no objects."""
     rng = stage.rng
     azimuth = rng.uniform(0, 2 * np.pi)
@@ -34,20 +48,20 @@ def scenery(stage: Stage) -> None:
     stage.camera(target + rng.uniform(8, 12) * direction(azimuth, elevation), target, rng.uniform(42, 54))
     stage.light(lowest_degrees=30, shadow_chance=0.85)
     turn = [np.cos(angle := rng.uniform(0, np.pi)), 0, 0, np.sin(angle)]
-    stage.plane((40, 40), material=stage.material(textures.floor(rng), rng.uniform(3, 16)), quat=turn)
-    distance, look = rng.uniform(8, 20), stage.material(textures.backdrop(rng), 1)
+    stage.plane((40, 40), material=stage.material(kit.floor(rng), rng.uniform(3, 16)), quat=turn)
+    distance, look = rng.uniform(8, 20), stage.material(kit.backdrop(rng), 1)
     for side in (-1, 0, 1):
         inwards = direction(azimuth + side * 0.6, 0)
         centre = -distance * inwards + (0, 0, 0.3 * distance)
         size = (0.7 * distance, 0.3 * distance)
         stage.plane(size, material=look, pos=centre, quat=facing(inwards), contype=0, conaffinity=0)
-        look = stage.material(textures.backdrop(rng), 1) if rng.random() < 0.3 else look
+        look = stage.material(kit.backdrop(rng), 1) if rng.random() < 0.3 else look
 
 
-def thrown(stage: Stage) -> None:
+def thrown(stage: Stage, kit: Kit = USUAL) -> None:
     """After MOVi-C: 3-10 textured compound objects thrown towards the middle of the floor."""
     rng = stage.rng
-    scenery(stage)
+    scenery(stage, kit)
     radii = rng.uniform(0.45, 1.35, rng.integers(3, 11))
     contact = {
         "friction": [rng.uniform(0.35, 0.8), 0.01, 0.01],
@@ -55,8 +69,8 @@ def thrown(stage: Stage) -> None:
         "priority": 1,
     }
     for radius, centre in zip(radii, _scatter(rng, radii, np.array([-4, -4, 1.5]), np.array([4, 4, 4.5])), strict=True):
-        parts, main = shapes.compound(rng), stage.material(textures.skin(rng))
-        skins = [main] + [main if rng.random() < 0.6 else stage.material(textures.skin(rng)) for _ in parts[1:]]
+        parts, main = kit.shape(rng), stage.material(kit.skin(rng))
+        skins = [main] + [main if rng.random() < kit.uniform else stage.material(kit.skin(rng)) for _ in parts[1:]]
         turn = Rotation.from_quat(rng.standard_normal(4))
         stage.body(parts, radius, centre, turn, [{"material": skin, **contact} for skin in skins]).add_freejoint()
         stage.launch(np.array([*(rng.uniform(-3.5, 3.5, 2) - 0.8 * centre[:2]), 0, *rng.normal(0, 1, 3)]))
@@ -131,6 +145,7 @@ class Family(NamedTuple):
 FAMILIES = {
     "tabletop": Family(tabletop, 0.3),
     "thrown": Family(thrown, 1.0),
+    "novel": Family(partial(thrown, kit=NOVEL), 1.0),
     "assorted": Family(assorted, 0.0),
     "scenery": Family(scenery, 1.0),
 }

@@ -75,13 +75,18 @@ def _part(rng: Generator) -> Mesh:
 
 
 def compound(rng: Generator) -> list[Mesh]:
-    """One to five joined parts, centred and scaled to a longest side of 2."""
+    """One to five joined parts."""
     parts = [_part(rng)]
     for _ in range(rng.choice(5, p=[0.5, 0.2, 0.14, 0.1, 0.06])):
         host, part = parts[rng.integers(len(parts))].vertices, _part(rng)
         joint = host.mean(0) + rng.uniform(0.7, 1) * (host[rng.integers(len(host))] - host.mean(0))
         turned = Rotation.from_quat(rng.standard_normal(4)).apply(part.vertices * rng.uniform(0.4, 0.9))
         parts.append(Mesh(turned + joint, part.faces))
+    return fitted(parts)
+
+
+def fitted(parts: list[Mesh]) -> list[Mesh]:
+    """Centred, and scaled to a longest side of 2."""
     points = np.concatenate([part.vertices for part in parts])
     middle, half = (points.max(0) + points.min(0)) / 2, np.ptp(points, axis=0).max() / 2
     return [Mesh((part.vertices - middle) / half, part.faces) for part in parts]

@@ -39,12 +39,12 @@ def _noise(rng: Generator, size: int, roughness: float, stretch: float = 1.0) ->
 
 
 @cache
-def _photograph(name: str) -> np.ndarray:
+def photograph(name: str) -> np.ndarray:
     return np.asarray(Image.open(PHOTOS / f"{name}.jpg"), np.float32) / 255
 
 
 def _crop(rng: Generator, names: tuple[str, ...], size: int, smallest: float = 0.3) -> np.ndarray:
-    photo = _photograph(names[rng.integers(len(names))])
+    photo = photograph(names[rng.integers(len(names))])
     side = int(min(photo.shape[:2]) * rng.uniform(smallest, 1))
     top, left = (rng.integers(extent - side + 1) for extent in photo.shape[:2])
     crop = np.rot90(photo[top : top + side, left : left + side], int(rng.integers(4)))
