@@ -1,9 +1,12 @@
+import json
+
 import numpy as np
 import pytest
 from hypothesis import settings
 
 from envs.scenes import generate
 from worldmodel import WorldModel
+from worldmodel.cli import main
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
@@ -36,3 +39,30 @@ def discs():
         return image
 
     return draw
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Runs a command in the test's folder, and gives its result.json."""
+    monkeypatch.chdir(tmp_path)
+
+    def command(line):
+        words = line.split()
+        assert main(words) == 0
+        out = words[words.index("--out") + 1] if "--out" in words else f"runs/{words[0]}"
+        return json.loads(file.read_text()) if (file := tmp_path / out / "result.json").exists() else None
+
+    return command
+
+
+@pytest.fixture
+def refusal(tmp_path, monkeypatch, capsys):
+    """Runs a command that must fail, and gives its one line of error."""
+    monkeypatch.chdir(tmp_path)
+
+    def command(line):
+        capsys.readouterr()
+        assert main(line.split()) == 1
+        return capsys.readouterr().err.splitlines()[-1]
+
+    return command

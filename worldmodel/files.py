@@ -64,3 +64,10 @@ def claim(path: Path, settings: dict[str, Any]) -> None:
         raise WorldModelError(
             f"{path.parent} was made with other settings ({'; '.join(changes[:5])}); use a new folder"
         )
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise WorldModelError(f"{path} is not UTF-8 text") from error

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from worldmodel.data.clips import check_frames
+from worldmodel.data.clips import check_frames, is_step
 from worldmodel.errors import WorldModelError
 from worldmodel.perception.state import to_pixels
 from worldmodel.perception.tracker import Observation
@@ -50,8 +50,8 @@ def _between(earlier: Tracks, later: Tracks, part: float, width: int, height: in
     return near._replace(masks=enlarge(near.masks, width, height, shifts), centres=centres)
 
 
-def _batches(frames: Iterable[np.ndarray], stride: int) -> Iterator[list[list[np.ndarray]]]:
-    """Runs of frames that each end with one for the model: the first, every `stride`th, and the last."""
+def _batches(frames: Iterable[np.ndarray], fps: float) -> Iterator[list[list[np.ndarray]]]:
+    """Runs of frames that each end with one for the model: its steps, and the last frame."""
     runs: list[list[np.ndarray]] = [[]]
     shape = None
     for index, frame in enumerate(frames):
@@ -59,7 +59,7 @@ def _batches(frames: Iterable[np.ndarray], stride: int) -> Iterator[list[list[np
         if frame.shape != (shape := shape or frame.shape):
             raise WorldModelError(f"frame {index} has the shape {frame.shape}, and the first has {shape}")
         runs[-1].append(frame)
-        if index % stride == 0:
+        if is_step(index, fps):
             if len(runs) == BATCH:
                 yield runs
                 runs = []
@@ -72,11 +72,11 @@ def _batches(frames: Iterable[np.ndarray], stride: int) -> Iterator[list[list[np
 
 @torch.no_grad()
 def stream_tracks(
-    encode: Callable[[np.ndarray], Observation], frames: Iterable[np.ndarray], stride: int
+    encode: Callable[[np.ndarray], Observation], frames: Iterable[np.ndarray], fps: float
 ) -> Iterator[tuple[np.ndarray, Tracks]]:
     """Each frame with its tracks, which have no time axis. `encode` goes on from the frames that it was last given."""
     earlier = None
-    for runs in _batches(frames, stride):
+    for runs in _batches(frames, fps):
         height, width = runs[0][0].shape[:2]
         for run, step in zip(runs, _steps(encode(np.stack([run[-1] for run in runs])), width, height), strict=True):
             for number, frame in enumerate(run, 1):

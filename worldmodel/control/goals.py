@@ -7,15 +7,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps
 from scipy.optimize import linear_sum_assignment
 
+from worldmodel.data.readers.images import SUFFIXES, read_image
 from worldmodel.errors import WorldModelError
 from worldmodel.files import read_json
 from worldmodel.perception.figure import MASK_SIZE
 
 CENTRE, STAR_RADIUS, CIRCLE_RADIUS, SPAN = (MASK_SIZE - 1) / 2, 40.0, 44.0, 96.0
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif", ".tiff")
 
 
 class Layout(NamedTuple):
@@ -92,12 +91,8 @@ def read_goal(goal: object) -> Goal:
             raise WorldModelError(f"the goal is not valid JSON: {error}") from error
     if suffix == ".json":
         return _points(read_json(Path(goal)), goal)
-    if suffix in IMAGE_SUFFIXES:
-        try:
-            with Image.open(goal) as image:
-                return np.array(ImageOps.exif_transpose(image).convert("RGB"))
-        except OSError as error:
-            raise WorldModelError(f"cannot read the goal image {goal}: {error.strerror or error}") from error
+    if suffix in SUFFIXES:
+        return read_image(Path(goal), f"the goal image {goal}")
     raise WorldModelError(f"unknown goal {text!r}; use {', '.join(SHAPES)}, a .json list of points or an image")
 
 

@@ -1,42 +1,48 @@
 """Filling the caches: clips -> backbone features -> slots."""
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 from tqdm import tqdm
 
-from worldmodel.data.clips import find_clips, read_clip
+from worldmodel.data.clips import MODEL_FPS
 from worldmodel.data.store import Store
 from worldmodel.errors import WorldModelError
-from worldmodel.files import atomic, digest
+from worldmodel.files import atomic
 from worldmodel.perception.backbone import Backbone, resize
+from worldmodel.perception.config import Perceiver
 from worldmodel.perception.figure import MASK_SIZE
-from worldmodel.perception.pipeline import Perception
-from worldmodel.perception.tracker import Tracker
+from worldmodel.perception.forms import AnyPerception, build_tracker
 
-ClipSource = Mapping[str, Callable[[], np.ndarray]]  # By a name that changes when the clip does: its frames, on demand.
+# By a name that changes when the clip does: its frames at the model's rate, on demand.
+ClipSource = Mapping[str, Callable[[], Iterable[np.ndarray]]]
 POSITION_FILE = "position_directions.npy"
+PREPROCESSING = {"resize": "stretch to a square", "normalisation": "ImageNet", "mask_size": MASK_SIZE, "fps": MODEL_FPS}
+PIECE, LEAST_PIECE = 160, 24  # Frames. A longer clip is cached in pieces, so that no stage's memory grows with it.
 
 
-def file_source(path: Path, size: int) -> ClipSource:
-    """The clips in a file or folder."""
-    return {f"{name}-{digest(file)}": partial(read_clip, file, size) for name, file in find_clips(path).items()}
+def _missing(store: Store, clips: Collection[str]) -> Iterable[str]:
+    if stale := [clip for clip in store.clips() if clip not in clips and re.sub(r"~\d+$", "", clip) not in clips]:
+        raise WorldModelError(
+            f"{store.folder} holds {stale[0]}, which has changed or is not in the data; use a new folder"
+        )
+    missing, kind = [clip for clip in clips if clip not in store], store.meta["kind"]
+    return tqdm(missing, kind, unit="episode" if kind == "play" else "clip") if missing else ()
 
 
 def fill(store: Store, clips: Sequence[str], compute: Callable[[str], Mapping[str, np.ndarray]]) -> Store:
     """Compute the clips that the cache lacks."""
-    if stale := sorted(set(store.clips()) - set(clips)):
-        raise WorldModelError(
-            f"{store.folder} holds {stale[0]}, which has changed or is not in the data; use a new folder"
-        )
-    if missing := [clip for clip in clips if clip not in store]:
-        for clip in tqdm(missing, store.meta["kind"], unit="episode" if store.meta["kind"] == "play" else "clip"):
-            store.write(clip, compute(clip))
+    for clip in _missing(store, dict.fromkeys(clips)):
+        store.write(clip, compute(clip))
     return store
+
+
+def homes(stores: Sequence[Store]) -> dict[str, Store]:
+    return {clip: store for store in stores for clip in store.clips()}
 
 
 def read_inputs(features: Store, clip: str) -> tuple[torch.Tensor, torch.Tensor]:
@@ -50,26 +56,59 @@ def clip_inputs(frames: np.ndarray, backbone: Backbone) -> dict[str, np.ndarray]
     return {"pixels": resize(frames, MASK_SIZE), "features": backbone(frames).half().cpu().numpy()}
 
 
+def _pieces(frames: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    waiting = []
+    for frame in frames:
+        waiting.append(frame)
+        if len(waiting) == PIECE + LEAST_PIECE:
+            yield np.stack(waiting[:PIECE])
+            del waiting[:PIECE]
+    yield np.stack(waiting)
+
+
+def _cache_clip(store: Store, clip: str, frames: Iterable[np.ndarray], backbone: Backbone) -> None:
+    """Its first piece has the clip's own name and is written last, to mark it as whole. The others end in `~N`."""
+    pieces, names = _pieces(frames), []
+    first = next(pieces)
+    try:
+        for number, piece in enumerate(pieces, 1):
+            names.append(f"{clip}~{number}")
+            if names[-1] not in store:
+                store.write(names[-1], clip_inputs(piece, backbone))
+    except WorldModelError:  # The file is damaged, so its beginning is not to be trained on as if it were whole.
+        store.remove(*names)
+        raise
+    store.write(clip, clip_inputs(first, backbone))
+
+
 def cache_features(source: ClipSource, backbone: Backbone, folder: Path) -> Store:
-    store = Store.create(folder, "features", backbone=asdict(backbone.config))
+    store = Store.create(folder, "features", backbone=asdict(backbone.config), preprocessing=PREPROCESSING)
     if not (folder / POSITION_FILE).exists():
         with atomic(folder / POSITION_FILE) as partial_file:
             np.save(partial_file, backbone.position_directions().cpu().numpy())
-    return fill(store, list(source), lambda clip: clip_inputs(source[clip](), backbone))
+    for clip in _missing(store, source):
+        _cache_clip(store, clip, source[clip](), backbone)
+    return store
 
 
-def check_backbone(features: Store, perception: Perception) -> None:
-    if (wanted := asdict(perception.config.backbone)) != features.meta["backbone"]:
-        raise WorldModelError(
-            f"{features.folder} was cached with the backbone {features.meta['backbone']}, not {wanted}"
-        )
+def check_backbone(features: Store, perception: Perceiver) -> None:
+    for name, wanted in {"backbone": asdict(perception.config.backbone), "preprocessing": PREPROCESSING}.items():
+        if features.meta.get(name) != wanted:
+            raise WorldModelError(
+                f"{features.folder} was cached with the {name} {features.meta.get(name)}, not {wanted}"
+            )
 
 
-def cache_slots(features: Store, perception: Perception, folder: Path) -> Store:
+def made_by(perception: Perceiver) -> dict[str, object]:
+    """What a slot cache records of its making. The fingerprint covers the backbone and its input size."""
+    return {"encoder": perception.fingerprint(), "preprocessing": PREPROCESSING}
+
+
+def cache_slots(features: Store, perception: AnyPerception, folder: Path) -> Store:
     check_backbone(features, perception)
 
     def compute(clip: str) -> dict[str, np.ndarray]:
-        seen = Tracker(perception).observe(*read_inputs(features, clip))
+        seen = build_tracker(perception).observe(*read_inputs(features, clip))
         return {"slots": seen.slots.cpu().numpy(), "active": seen.active.cpu().numpy()}
 
-    return fill(Store.create(folder, "slots", encoder=perception.fingerprint()), features.clips(), compute)
+    return fill(Store.create(folder, "slots", **made_by(perception)), features.clips(), compute)

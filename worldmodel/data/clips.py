@@ -1,28 +1,35 @@
-"""Reading clips: video files and GIFs, folders of images, and arrays of frames in `.npz` or `.npy` files."""
+"""The one interface behind which every reader puts its clips, and the rate at which the model sees them."""
 
-import re
-import zipfile
-import zlib
+import hashlib
+import math
 from collections import deque
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
 
-import av
 import cv2
 import numpy as np
 
 from worldmodel.errors import WorldModelError
 from worldmodel.perception.backbone import resize
 
-MODEL_FPS = 12
-ARRAY_SUFFIXES = (".npz", ".npy")
-SUFFIXES = (*ARRAY_SUFFIXES, ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".gif")
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
+MODEL_FPS, FASTEST = 12, 1000
+IGNORED = -1  # In a true mask: a pixel that is not labelled.
+Lazy = Callable[[], np.ndarray]
 
 
-def stride(fps: float) -> int:
-    """The model sees one frame in this many."""
-    return max(1, int(fps / MODEL_FPS + 0.5))
+def is_step(frame: int, fps: float) -> bool:
+    """Whether the model sees this frame. Even steps are preferred where they come within 10% of its rate."""
+    stride = fps / MODEL_FPS
+    if stride < 2 or abs(round(stride) / stride - 1) < 0.1:
+        stride = max(1, round(stride))
+    return math.floor(frame / stride + 1e-6) > math.floor((frame - 1) / stride + 1e-6)
+
+
+def check_rate(fps: float) -> float:
+    if not 0 < fps <= FASTEST:
+        raise WorldModelError(f"the frame rate must be above 0 and at most {FASTEST}, not {fps:g}")
+    return fps
 
 
 def check_frames(frames: np.ndarray, name: object = "frames") -> np.ndarray:
@@ -31,91 +38,67 @@ def check_frames(frames: np.ndarray, name: object = "frames") -> np.ndarray:
     return frames
 
 
-def stored(path: Path, name: str) -> np.ndarray | None:
-    """A `.npy` file's array, or the array `name` of a `.npz` file."""
-    try:
-        loaded = np.load(path, mmap_mode="r")
-        if isinstance(loaded, np.ndarray):
-            return loaded
-        with loaded:
-            return loaded.get(name)
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise WorldModelError(
-            f"cannot read {path}: {getattr(error, 'strerror', None) or 'not a whole NumPy file'}"
-        ) from error
+class Boxes(NamedTuple):
+    """A target's amodal boxes, as LA-CATER has them in place of masks."""
+
+    boxes: np.ndarray  # (T, 4): x, y, width, height
+    visible: np.ndarray  # (T,): any of it shows
+    plain: np.ndarray  # (T,): over 30% of it shows
+    contained: np.ndarray  # (T,)
+    carried: np.ndarray  # (T,)
 
 
-def read_array(path: Path, name: str) -> np.ndarray:
-    if (array := stored(path, name)) is None:
-        raise WorldModelError(f"{path} has no array named {name!r}")
-    return array
+@dataclass(frozen=True)
+class Clip:
+    """Nothing is read until it is asked for, and a frame that is passed over is not converted."""
+
+    name: str  # Unique within its data; parts are joined by "/".
+    images: Callable[[], Iterable[Lazy]]  # Each gives an upright RGB frame (H, W, 3).
+    content: Callable[[], str]  # A mark that changes when the frames do.
+    fps: float = MODEL_FPS
+    # For scoring only. A mask (H, W) has 0 for the background; None stands for a frame, or a clip, with no labels.
+    masks: Callable[[], Iterable[Lazy | None] | None] = lambda: None
+    target: Callable[[], Boxes] | None = None
+
+    def key(self) -> str:
+        """Its name in a cache, which changes with its frames and its rate."""
+        mark = hashlib.sha256(f"{self.name} {self.content()} {self.fps:.3f}".encode()).hexdigest()[:10]
+        return f"{self.name.replace('/', '+').lstrip('.').encode()[-150:].decode(errors='ignore')}-{mark}"
+
+    def frames(self, steps_only: bool = False) -> Iterator[np.ndarray]:
+        shape = None
+        for index, image in enumerate(self.images()):
+            if not steps_only or is_step(index, self.fps):
+                frame = image()
+                if frame.shape != (shape := shape or frame.shape):
+                    raise WorldModelError(f"frame {index} of {self.name} has the shape {frame.shape}, not {shape}")
+                yield frame
+        if shape is None:
+            raise WorldModelError(f"{self.name} has no frames")
+
+    def steps(self, size: int) -> Iterator[np.ndarray]:
+        """The frames that the model sees, stretched to a square."""
+        return (resize(frame[None], size)[0] for frame in self.frames(steps_only=True))
+
+    def read(self, size: int, last: int | None = None) -> np.ndarray:
+        return np.stack(deque(self.steps(size), last))
+
+    def truth(self, size: int) -> np.ndarray | None:
+        """The true masks (T, size, size) of `steps`, with the objects numbered from 1."""
+        small = [
+            cv2.resize(mask().astype(np.int32), (size, size), interpolation=cv2.INTER_NEAREST_EXACT)
+            if mask
+            else np.full((size, size), IGNORED, np.int32)
+            for index, mask in enumerate(self.masks() or ())
+            if is_step(index, self.fps)
+        ]
+        if not small or (ids := np.unique(small)).max() == IGNORED:
+            return None
+        return np.searchsorted(np.union1d(ids, [IGNORED, 0]), np.stack(small)).astype(np.int32) + IGNORED
 
 
-def _in_counting_order(file: Path) -> list[str | int]:
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", file.name.lower()))]
+class Part(NamedTuple):
+    """Clips that belong to one split, or to none."""
 
-
-def _images(folder: Path) -> Iterator[np.ndarray]:
-    files = [file for file in folder.glob("[!.]*") if file.suffix.lower() in IMAGE_SUFFIXES]
-    if not files:
-        raise WorldModelError(f"{folder} is a folder with no images ({', '.join(IMAGE_SUFFIXES)})")
-    for file in sorted(files, key=_in_counting_order):
-        content = np.fromfile(file, np.uint8)
-        if (image := cv2.imdecode(content, cv2.IMREAD_COLOR_RGB) if len(content) else None) is None:
-            raise WorldModelError(f"cannot read {file} as an image")
-        yield image
-
-
-def decode(path: Path) -> Iterator[tuple[np.ndarray, float]]:
-    """Each frame (H, W, 3) of a file or folder, upright, with its frame rate. Arrays and folders have the model's."""
-    if path.is_dir():
-        yield from ((frame, MODEL_FPS) for frame in _images(path))
-        return
-    if not path.is_file():
-        raise WorldModelError(f"no such video: {path}")
-    if path.suffix.lower() in ARRAY_SUFFIXES:
-        yield from ((frame, MODEL_FPS) for frame in check_frames(read_array(path, "frames"), path))
-        return
-    try:
-        with path.open("rb") as file, av.open(file, mode="r") as container:
-            if not container.streams.video:
-                raise WorldModelError(f"{path} has no video stream")
-            stream = container.streams.video[0]
-            fps = float(stream.average_rate or stream.guessed_rate or MODEL_FPS)
-            for frame in container.decode(stream):
-                yield np.rot90(frame.to_ndarray(format="rgb24"), frame.rotation // 90), fps
-    except (av.FFmpegError, OSError) as error:
-        raise WorldModelError(f"cannot read {path} as a video: {getattr(error, 'strerror', None) or error}") from error
-
-
-def read_clip(path: Path, size: int, last: int | None = None) -> np.ndarray:
-    """Frames (T, size, size, 3) at about the model's rate, stretched to a square; only the `last` ones if given."""
-    kept: deque[np.ndarray] = deque(maxlen=last)
-    for index, (frame, fps) in enumerate(decode(path)):
-        if index % stride(fps) == 0:
-            kept.append(resize(frame[None], size)[0])
-    if not kept:
-        raise WorldModelError(f"{path} has no frames")
-    return np.stack(kept)
-
-
-def read_masks(path: Path) -> np.ndarray | None:
-    """The true masks stored beside a clip's frames, if any. For scoring only."""
-    return stored(path, "masks") if path.suffix.lower() == ".npz" else None
-
-
-def find_clips(path: Path) -> dict[str, Path]:
-    """A file, or the clips in and below a folder, each under a unique name. Hidden files and caches are skipped."""
-    if path.is_file():
-        return {path.name: path}
-    files = {file.relative_to(path): file for file in sorted(path.rglob("*")) if file.suffix.lower() in SUFFIXES}
-    clips = {
-        "+".join(part.replace("+", "++") for part in name.parts): file
-        for name, file in files.items()
-        if not any(part.startswith(".") for part in name.parts) and not file.with_name("store.json").exists()
-    }
-    if not clips:
-        raise WorldModelError(
-            f"no clips ({', '.join(SUFFIXES)}) in {path}" if path.exists() else f"no such folder: {path}"
-        )
-    return clips
+    split: str | None
+    clips: Callable[[], Iterable[Clip]]

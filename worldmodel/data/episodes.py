@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium.spaces import Box
 
-from worldmodel.data.clips import check_frames, find_clips, read_array, stored
+from worldmodel.data.clips import check_frames
+from worldmodel.data.readers.arrays import read_array, stored
 from worldmodel.environment import check_actions, is_image
 from worldmodel.errors import WorldModelError
 from worldmodel.files import digest
@@ -82,10 +83,16 @@ def _minari(folder: Path) -> Log:
     return Log(episodes, Box(actions.low.ravel().astype("f"), actions.high.ravel().astype("f")))
 
 
+def _is_episode(file: Path) -> bool:
+    return file.name != "plan.npz" and stored(file, "actions") is not None
+
+
 def read_log(path: Path) -> Log | None:
     """The episodes at a path, or None if it holds clips without actions."""
     for folder in (path / "data", path):
         if (folder / "metadata.json").is_file() and ((folder / "main_data.hdf5").exists() or (folder / "0").is_dir()):
             return _minari(folder)
-    files = {name: file for name, file in find_clips(path).items() if file.suffix.lower() == ".npz"}
-    return _files(files) if any(stored(file, "actions") is not None for file in files.values()) else None
+    found = {file.relative_to(path).parts: file for file in sorted(path.rglob("*.[nN][pP][zZ]"))}
+    files = {"+".join(parts): file for parts, file in found.items() if not any(part[0] == "." for part in parts)}
+    files = {path.name: path} if path.suffix.lower() == ".npz" else files
+    return _files(files) if any(_is_episode(file) for file in files.values()) else None

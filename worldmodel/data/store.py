@@ -13,6 +13,8 @@ FORMAT = 1
 FIELDS = {
     "features": ("pixels", "features"),
     "motion": ("labels",),
+    "regions": ("objects", "single", "regions"),
+    "collages": ("features", "pixels", "owners"),
     "grids": ("features", "cells", "regions"),
     "glances": ("looks", "points", "owners", "places", "sizes", "shown", "updated", "fresh"),
     "slots": ("active", "slots"),
@@ -61,3 +63,8 @@ class Store:
         for field in self.fields:
             with atomic(self._path(clip, field)) as partial:
                 np.save(partial, arrays[field])
+
+    def remove(self, *clips: str) -> None:
+        for clip in clips:
+            for field in reversed(self.fields):
+                self._path(clip, field).unlink(missing_ok=True)

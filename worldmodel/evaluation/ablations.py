@@ -13,6 +13,8 @@ from worldmodel.evaluation.permanence import occlusion_scores
 from worldmodel.evaluation.probe import Path, object_paths
 from worldmodel.evaluation.scores import Scores, at_mask_size
 from worldmodel.model import WorldModel
+from worldmodel.perception.forms import build_tracker
+from worldmodel.perception.pipeline import Perception
 from worldmodel.perception.state import to_pixels
 from worldmodel.perception.tracker import Observation, Tracker
 from worldmodel.streaming import enlarge
@@ -49,10 +51,11 @@ def score_film(
 
     `inputs` are the features and pixels of the frames that the model sees, and `truth` those frames' masks.
     """
-    grids, small = list(model.perception.grids(*inputs)), at_mask_size(truth)
-    rows, paths = {}, []
+    grids = list(model.perception.grids(*inputs)) if isinstance(model.perception, Perception) else []
+    rows, paths, small = {}, [], at_mask_size(truth)
     for name, changes in VARIANTS.items():
-        seen = Tracker(model.perception, model.walker, replace(model.permanence, **changes)).follow(grids)  # type: ignore[arg-type]
+        tracker = build_tracker(model.perception, model.walker, replace(model.permanence, **changes))  # type: ignore[arg-type]
+        seen = tracker.follow(grids) if isinstance(tracker, Tracker) else tracker.observe(*inputs)
         rows[name], masks = _occlusions(seen, truth, target, occlusions), seen.masks.cpu().numpy()
         if has_trackeval():
             rows[name].append(_identity(masks, small))

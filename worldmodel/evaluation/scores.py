@@ -114,8 +114,9 @@ def score_clip(
     sections: dict[str, Scores] = {}
     if truth is not None:
         truth = at_mask_size(truth)
-        sections["discovery"] = discovery_scores(model, seen, truth)
-        if len(truth) >= HORIZON + 2:
+        if (truth > 0).any():  # With no object to find, any answer would score in full.
+            sections["discovery"] = discovery_scores(model, seen, truth)
+        if model.can_imagine and len(truth) >= HORIZON + 2 and (truth[-HORIZON:] > 0).any():
             sections["dynamics"] = dynamics_scores(model, seen, truth)
     for name, planner in planners.items():
         try:
@@ -125,9 +126,9 @@ def score_clip(
             }
         except NoObjectError:
             scores = {"planned": False, "objects": 0}
-        if truth is not None:
+        if truth is not None and (truth[-1] >= 0).any():
             scores["true_count"] = scores["objects"] == int(
-                (np.bincount(truth[-1].ravel())[1:] >= LEAST_TRUE_AREA).sum()
+                (np.bincount(truth[-1].clip(0).ravel())[1:] >= LEAST_TRUE_AREA).sum()
             )
         sections[f"star_{name}"] = scores
     return sections

@@ -4,8 +4,9 @@ import numpy as np
 
 
 def count_table(truth: np.ndarray, masks: np.ndarray) -> np.ndarray:
-    """Counts (objects + 1, slots) over a whole clip. Row 0 is the background."""
-    rows, columns = int(truth.max()) + 1, int(masks.max()) + 1
+    """Counts (objects + 1, slots) over a whole clip. Row 0 is the background; pixels below 0 are left out."""
+    truth, masks = truth[truth >= 0], masks[truth >= 0]
+    rows, columns = int(truth.max(initial=0)) + 1, int(masks.max(initial=0)) + 1
     cells = truth.ravel().astype(np.int64) * columns + masks.ravel()
     return np.bincount(cells, minlength=rows * columns).reshape(rows, columns).astype(np.float64)
 

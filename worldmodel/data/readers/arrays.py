@@ -1,0 +1,68 @@
+"""Frames and masks in NumPy arrays, and in `.npy` and `.npz` files."""
+
+import zipfile
+import zlib
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from worldmodel.data.clips import Clip, Lazy
+from worldmodel.errors import WorldModelError
+from worldmodel.files import digest
+
+SUFFIXES = (".npz", ".npy")
+
+
+def rgb(image: np.ndarray) -> np.ndarray:
+    """An image (H, W) or (H, W, C) of 8 or 16 bits, grey or in colour, without its alpha."""
+    image = np.atleast_3d(image)
+    image = image[..., :3] if image.shape[-1] >= 3 else image[..., :1].repeat(3, -1)
+    return image if image.dtype == np.uint8 else (image >> 8).astype(np.uint8)
+
+
+def frames_in(array: np.ndarray, name: object) -> Iterator[Lazy]:
+    shaped = array.ndim in (3, 4) and (array.shape[-1] <= 4) == (array.ndim == 4)
+    if not (shaped and array.size and array.dtype.kind == "u" and array.itemsize <= 2):
+        raise WorldModelError(f"{name} must hold uint8 RGB frames (T, H, W, 3), not {array.dtype} {array.shape}")
+    return (partial(rgb, frame) for frame in array)
+
+
+def masks_in(array: np.ndarray | None, name: object) -> Iterator[Lazy] | None:
+    if array is None:
+        return None
+    array = array[..., 0] if array.shape[3:] == (1,) else array
+    if array.ndim != 3 or array.dtype.kind not in "uib":
+        raise WorldModelError(f"the masks in {name} must be integers (T, H, W), not {array.dtype} {array.shape}")
+    return (mask.view for mask in array)
+
+
+def stored(path: Path, *names: str) -> np.ndarray | None:
+    """A `.npy` file's array, or the first of these arrays that a `.npz` file has."""
+    try:
+        loaded = np.load(path, mmap_mode="r")
+        if isinstance(loaded, np.ndarray):
+            return loaded
+        with loaded:
+            return next((loaded[name] for name in names if name in loaded), None)
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise WorldModelError(
+            f"cannot read {path}: {getattr(error, 'strerror', None) or 'not a whole NumPy file'}"
+        ) from error
+
+
+def read_array(path: Path, *names: str) -> np.ndarray:
+    if (array := stored(path, *names)) is None:
+        raise WorldModelError(f"{path} has no array named {names[0]!r}")
+    return array
+
+
+def array_clip(path: Path, name: str) -> Clip:
+    def masks() -> Iterator[Lazy] | None:
+        return masks_in(stored(path, "masks", "segmentations"), path) if path.suffix.lower() == ".npz" else None
+
+    # "arr_0" is what np.savez calls an array that is given no name.
+    return Clip(
+        name, lambda: frames_in(read_array(path, "frames", "video", "arr_0"), path), partial(digest, path), masks=masks
+    )
