@@ -1,5 +1,6 @@
 """A trained model on disk: `model.json`, and one safetensors file for each of its parts. Nothing in it is ever run."""
 
+from collections.abc import Callable
 from dataclasses import asdict, is_dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, get_type_hints
@@ -9,22 +10,22 @@ from safetensors.torch import load_file, save_file
 from torch import nn
 
 from worldmodel.control.agent_model import AgentConfig, AgentModel
+from worldmodel.data.caching import PREPROCESSING
 from worldmodel.dynamics.ocvp import OCVP, DynamicsConfig
 from worldmodel.errors import WorldModelError
 from worldmodel.files import atomic, read_json, write_json
-from worldmodel.perception.figure import MASK_SIZE
-from worldmodel.perception.pipeline import Perception, PerceptionConfig
+from worldmodel.perception.config import PerceptionConfig
+from worldmodel.perception.forms import AnyPerception, build_perception
 from worldmodel.perception.walker import Walker, WalkerConfig
 
 FORMAT = 1
 BUNDLED = Path(__file__).parent / "models"
 DEFAULT_MODEL = "default"
-PREPROCESSING = {"resize": "stretch to a square", "normalisation": "ImageNet", "mask_size": MASK_SIZE}
 T = TypeVar("T")
 
 
 class Parts(NamedTuple):
-    perception: Perception | None
+    perception: AnyPerception | None
     dynamics: OCVP | None
     agent: AgentModel | None = None
     walker: Walker | None = None
@@ -56,7 +57,7 @@ def read_description(folder: Path) -> dict[str, Any]:
 def read_parts(folder: Path) -> Parts:
     description = read_description(folder)
 
-    def part(name: str, module: type[nn.Module], config: type) -> Any:
+    def part(name: str, module: Callable[[Any], nn.Module], config: type) -> Any:
         if name not in description:
             return None
         try:
@@ -67,14 +68,14 @@ def read_parts(folder: Path) -> Parts:
         return built.eval().requires_grad_(False)
 
     return Parts(
-        part("perception", Perception, PerceptionConfig),
+        part("perception", build_perception, PerceptionConfig),
         part("dynamics", OCVP, DynamicsConfig),
         part("agent", AgentModel, AgentConfig),
         part("walker", Walker, WalkerConfig),
     )
 
 
-def read_perception(model: str | Path) -> Perception:
+def read_perception(model: str | Path) -> AnyPerception:
     if (perception := read_parts(locate(model)).perception) is None:
         raise WorldModelError(f"the model at {model} has no encoder")
     return perception

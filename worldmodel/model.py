@@ -15,7 +15,7 @@ from worldmodel.control.crowding import make_room
 from worldmodel.control.goals import Layout, assign, read_goal
 from worldmodel.control.imagination import LONGEST_HORIZON, Arrangement, PlanConfig
 from worldmodel.control.measures import mask_centres
-from worldmodel.data.clips import MODEL_FPS, check_frames, stride
+from worldmodel.data.clips import MODEL_FPS, check_frames, check_rate
 from worldmodel.devices import choose_device
 from worldmodel.dynamics.ocvp import OCVP
 from worldmodel.dynamics.rollout import Rollout
@@ -23,16 +23,16 @@ from worldmodel.errors import NoObjectError, WorldModelError
 from worldmodel.folder import DEFAULT_MODEL, locate, read_parts
 from worldmodel.perception.backbone import Backbone, resize
 from worldmodel.perception.figure import MASK_SIZE
+from worldmodel.perception.forms import AnyPerception, AnyTracker, build_tracker
 from worldmodel.perception.permanence import PermanenceConfig
 from worldmodel.perception.pipeline import CHUNK, Perception
 from worldmodel.perception.state import POSE, centres, to_pixels
-from worldmodel.perception.tracker import Observation, Tracker
+from worldmodel.perception.tracker import Observation
 from worldmodel.perception.walker import Walker
 from worldmodel.results import Future, Plan, Tracks
 from worldmodel.streaming import stream_tracks
 
 CONTEXT = 48  # Plans and forecasts read this many frames from the end of a clip.
-FASTEST = 1000  # Frames per second.
 
 
 class WorldModel:
@@ -40,13 +40,13 @@ class WorldModel:
 
     def __init__(
         self,
-        perception: Perception,
-        dynamics: OCVP,
+        perception: AnyPerception,
+        dynamics: OCVP | None,
         walker: Walker | None = None,
         backbone: str | Path | None = None,
         permanence: PermanenceConfig | None = None,
     ) -> None:
-        self.perception, self.dynamics, self.walker = perception, dynamics, walker
+        self.perception, self._dynamics, self.walker = perception, dynamics, walker
         self._backbone_folder, self.permanence = backbone, permanence or PermanenceConfig()
 
     @classmethod
@@ -61,19 +61,30 @@ class WorldModel:
         chosen, (perception, dynamics, agent, walker) = choose_device(device), read_parts(locate(model))
         if agent is not None:
             raise WorldModelError(f"{model} is an agent, for `worldmodel control` and `Agent.load`, not a video model")
-        if perception is None or dynamics is None:
-            missing = "encoder" if perception is None else "dynamics"
-            raise WorldModelError(f"the model at {model} has no {missing}; see `worldmodel train {missing}`")
-        return cls(perception.to(chosen), dynamics.to(chosen), walker and walker.to(chosen), backbone, permanence)
+        if perception is None:
+            raise WorldModelError(f"the model at {model} has no encoder; see `worldmodel train encoder`")
+        return cls(
+            perception.to(chosen), dynamics and dynamics.to(chosen), walker and walker.to(chosen), backbone, permanence
+        )
+
+    @property
+    def can_imagine(self) -> bool:
+        return self._dynamics is not None
+
+    @property
+    def dynamics(self) -> OCVP:
+        if self._dynamics is None:
+            raise WorldModelError("this model has no dynamics, so it can only track; see `worldmodel train dynamics`")
+        return self._dynamics
 
     @cached_property
     def backbone(self) -> Backbone:
         return Backbone(self.perception.config.backbone, self._backbone_folder).to(self.perception.device)
 
-    def tracker(self) -> Tracker:
-        return Tracker(self.perception, self.walker, self.permanence)
+    def tracker(self) -> AnyTracker:
+        return build_tracker(self.perception, self.walker, self.permanence)
 
-    def encode(self, frames: np.ndarray, tracker: Tracker | None = None) -> Observation:
+    def encode(self, frames: np.ndarray, tracker: AnyTracker | None = None) -> Observation:
         """The slots of every frame. To encode a clip in pieces, pass the same `model.tracker()` with each."""
         frames, tracker, parts = check_frames(np.asarray(frames)), tracker or self.tracker(), []
         for start in range(0, len(frames), CHUNK):
@@ -87,9 +98,7 @@ class WorldModel:
 
     def stream(self, frames: Iterable[np.ndarray], fps: float = MODEL_FPS) -> Iterator[tuple[np.ndarray, Tracks]]:
         """Each frame (H, W, 3) of a video of any length, with its row of the tracks."""
-        if not 0 < fps <= FASTEST:
-            raise WorldModelError(f"the frame rate must be above 0 and at most {FASTEST}, not {fps:g}")
-        return stream_tracks(partial(self.encode, tracker=self.tracker()), frames, stride(fps))
+        return stream_tracks(partial(self.encode, tracker=self.tracker()), frames, check_rate(fps))
 
     def track(self, frames: np.ndarray, fps: float = MODEL_FPS) -> Tracks:
         """Find the objects of a clip, and follow them through occlusions."""
@@ -134,9 +143,9 @@ class WorldModel:
         ids, targets = ids[chosen], seen.slots.new_tensor(layout.points[vertices])
 
         began = time.perf_counter()
-        if not isinstance(wanted, np.ndarray):
+        if not isinstance(wanted, np.ndarray) and isinstance(self.perception, Perception):
             targets = make_room(self.perception.decoder, seen.slots[-1], seen.active[-1], ids, targets)
-        task = Arrangement(self.dynamics, self.perception.decoder, seen.slots, seen.active, ids, targets, config)
+        task = Arrangement(self.dynamics, self.perception.decoder, seen, ids, targets, config)
         best = task.solve(solver, torch.Generator().manual_seed(seed))
         seconds = time.perf_counter() - began
         future, baseline = _future(best.slots, best.masks, seen.active[-1]), task.straight().outcome
@@ -158,7 +167,7 @@ class WorldModel:
         """Pair objects with those of a goal image by appearance. Distance only settles ties between look-alikes."""
         shown = self.encode(np.stack([image] * 2))  # The second look lets slots merge.
         ids, points = self._objects(shown, "the goal image")
-        here, there = (self.perception.encoder.corrector.keys(s[:, :-POSE]) for s in (slots, shown.slots[-1, ids]))
+        here, there = (self.perception.likeness_keys(s[:, :-POSE]) for s in (slots, shown.slots[-1, ids]))
         distances = np.linalg.norm(places[:, None] - points, axis=-1) / MASK_SIZE
         return Layout(points, np.empty((0, 2))), linear_sum_assignment(0.05 * distances - _array(here @ there.T))
 

@@ -24,7 +24,23 @@ class Decoded(NamedTuple):
     alpha: Tensor  # (B, K, N) logits
 
 
-class Decoder(nn.Module):
+class Painter(nn.Module):
+    """What planning needs of a decoder."""
+
+    def silhouettes(self, slots: Tensor, active: Tensor, size: int) -> Tensor:
+        """Alpha logits (..., K, size, size). Above 0 is where an object would show if it were alone."""
+        raise NotImplementedError
+
+    @staticmethod
+    def winners(silhouettes: Tensor) -> Tensor:
+        return silhouettes.max(-3).indices
+
+    def masks(self, slots: Tensor, active: Tensor, size: int) -> Tensor:
+        """The winning slot (..., size, size) of each pixel."""
+        return self.winners(self.silhouettes(slots, active, size))
+
+
+class Decoder(Painter):
     def __init__(self, appearance_width: int, width: int, feature_width: int) -> None:
         super().__init__()
         self.appearance, self.place = nn.Linear(appearance_width, width), nn.Linear(14, width)
@@ -54,24 +70,14 @@ class Decoder(nn.Module):
         return Decoded(self.features(mixed), alpha)
 
     def silhouettes(self, slots: Tensor, active: Tensor, size: int) -> Tensor:
-        """Alpha logits (..., K, size, size). Above 0 is where an object would show if it were alone."""
         objects = active & (torch.arange(active.shape[-1], device=active.device) > 0)
         alpha = slots.new_full((*active.shape, size, size), ABSENT)
         alpha[..., 0, :, :] = 0
         if len(chosen := slots[objects]):
-            canvas = self._paint(chosen, CANVAS_REACH * coordinates(CANVAS, slots.device).expand(len(chosen), -1, -1))[
-                1
-            ]
+            points = CANVAS_REACH * coordinates(CANVAS, slots.device)
+            canvas = self._paint(chosen, points.expand(len(chosen), -1, -1))[1]
             u = (coordinates(size, slots.device) - centres(chosen)[:, None]) / extents(chosen)[:, None]
             where = (u / CANVAS_REACH).unflatten(1, (size, size))
             drawn = F.grid_sample(canvas.view(-1, 1, CANVAS, CANVAS), where, padding_mode="border", align_corners=False)
             alpha[objects] = drawn[:, 0]
         return alpha
-
-    @staticmethod
-    def winners(silhouettes: Tensor) -> Tensor:
-        return silhouettes.max(-3).indices
-
-    def masks(self, slots: Tensor, active: Tensor, size: int) -> Tensor:
-        """The winning slot (..., size, size) of each pixel."""
-        return self.winners(self.silhouettes(slots, active, size))

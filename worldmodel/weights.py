@@ -1,0 +1,30 @@
+"""Putting other people's tensors into our modules, with none left over and none missing."""
+
+import re
+from collections.abc import Mapping
+
+from torch import Tensor, nn
+
+from worldmodel.errors import WorldModelError
+
+
+def renamed(tensors: Mapping[str, Tensor], rules: Mapping[str, str]) -> dict[str, Tensor]:
+    """Each pattern is replaced in turn."""
+    for pattern, replacement in rules.items():
+        tensors = {re.sub(pattern, replacement, name): value for name, value in tensors.items()}
+    return dict(tensors)
+
+
+def check_shapes(tensors: Mapping[str, Tensor], like: Mapping[str, Tensor], source: object, kind: str) -> None:
+    for name in sorted({*tensors, *like}):
+        if name not in tensors or name not in like:
+            raise WorldModelError(f"{source} is not {kind}: it {'lacks' if name in like else 'also has'} {name}")
+        if (shape := tuple(tensors[name].shape)) != (wanted := tuple(like[name].shape)):
+            raise WorldModelError(f"{source} is not {kind}: {name} has the shape {shape}, not {wanted}")
+        if not tensors[name].isfinite().all():
+            raise WorldModelError(f"{source} is damaged: {name} is not finite")
+
+
+def load_strictly(module: nn.Module, tensors: Mapping[str, Tensor], source: object, kind: str) -> None:
+    check_shapes(tensors, module.state_dict(), source, kind)
+    module.load_state_dict(tensors)
