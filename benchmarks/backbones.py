@@ -1,4 +1,4 @@
-"""Compare four kinds of patch features on tuning scenes, and draw them on any clips given.
+"""Compare kinds of patch features on tuning scenes, and draw them on any clips given.
 
     python benchmarks/backbones.py FEATURE_CACHE OUT.png [CLIP ...]
 
@@ -19,7 +19,11 @@ from sklearn.metrics import roc_auc_score
 from torch import Tensor, nn
 
 from envs.scenes import generate
-from worldmodel.data.clips import read_clip
+from worldmodel.data.readers import find_clips
+from worldmodel.errors import WorldModelError
+from worldmodel.evaluation.probe import Path as ObjectPath
+from worldmodel.evaluation.probe import within_object_r2
+from worldmodel.perception.checkpoints import nope
 from worldmodel.data.store import Store
 from worldmodel.perception.backbone import Backbone, BackboneConfig, resize
 from worldmodel.perception.grid import coordinates
@@ -56,12 +60,25 @@ def variants(cache: Store) -> dict[str, Features]:
     with TemporaryDirectory() as folder:
         fit(student, windows.draw, Schedule(steps=1200, batch=12), Path(folder), 0, torch.device("cpu"))
     student.requires_grad_(False)
-    return {
+    found: dict[str, Features] = {
         "stock": stock,
         "debiased": lambda frames: debiased(stock(frames)),
         "mean embedding": mean,
         "student": lambda frames: student.features(torch.from_numpy(resize(frames, 128))),
     }
+    try:
+        found["NoPE"] = Backbone(nope(224))
+    except WorldModelError as error:
+        print(f"NoPE is left out: {error}")
+    return found
+
+
+def paths(features: Tensor, masks: Tensor) -> list[ObjectPath]:
+    """For each object of a clip that shows throughout: the mean features under its mask, and its centre."""
+    shares = F.avg_pool2d(F.one_hot(masks.long()).permute(0, 3, 1, 2).float(), 14).flatten(2)[:, 1:]
+    weights = F.normalize(shares, p=1, dim=-1)
+    codes, centres = (weights @ features).numpy(), (weights @ coordinates(16)).numpy()
+    return [(codes[:, k], centres[:, k]) for k in np.flatnonzero((shares.sum(-1) > 0.25).all(0))]
 
 
 def scores(features: Tensor, masks: Tensor) -> str:
@@ -88,14 +105,17 @@ def main() -> None:
     parser.add_argument("clips", type=Path, nargs="*")
     arguments = parser.parse_args()
     candidates, shown = variants(Store(arguments.cache, "features")), []
-    print("family | features | object-object AUC | object-floor AUC | position R2")
+    print("family | features | object-object AUC | object-floor AUC | floor R2 | within-object R2")
     for family in ("tabletop", "thrown"):
         scenes = [generate(family, "tune", seed, frames=12, masks=True) for seed in range(40)]
-        frames, masks = (np.stack([part[-1] for part in parts]) for parts in zip(*scenes, strict=True))
-        shown.append(frames[:1])
+        frames, masks = (np.stack([part[2::3] for part in parts]) for parts in zip(*scenes, strict=True))
+        shown.append(frames[:1, -1])
         for name, features in candidates.items():
-            print(family, name, scores(features(frames), torch.from_numpy(masks)), sep=" | ")
-    frames = np.concatenate(shown + [read_clip(path, 224, last=1) for path in arguments.clips])
+            clips, truth = torch.stack([features(clip) for clip in frames]), torch.from_numpy(masks)
+            each = [paths(*clip) for clip in zip(clips, truth, strict=True)]
+            within = within_object_r2(*([path for clip in half for path in clip] for half in (each[:20], each[20:])))
+            print(family, name, scores(clips[:, -1], truth[:, -1]), f"{within:.3f}", sep=" | ")
+    frames = np.concatenate(shown + [next(find_clips(path)).read(224, last=1) for path in arguments.clips])
     rows = [frames]
     for features in candidates.values():
         colours = np.stack([principal_colours(frame.numpy()) for frame in features(frames)])

@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from worldmodel import WorldModel
+from worldmodel import WorldModel, find_clips
 from worldmodel.cli import main
-from worldmodel.data.clips import read_clip
 from worldmodel.folder import locate, read_parts
 from worldmodel.viz.video import write_video
 
@@ -40,7 +39,7 @@ def test_plan_writes_its_files_and_predict_replays_them(tabletop):
         np.linalg.norm(found - plan["targets"], axis=1).mean(), abs=1e-3
     )
     assert "horizon: 20" in Path("out/config.yaml").read_text()
-    assert len(read_clip(Path("out/plan.mp4"), 32)) > 28
+    assert len(next(find_clips("out/plan.mp4")).read(32)) > 28
 
     run("predict --video clip.mp4 --actions out/plan.npz --out out --gif")
     assert np.array_equal(np.load("out/predict.npz")["masks"], plan["masks"])
@@ -57,7 +56,7 @@ def test_plan_on_a_real_clip():
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("plan --video missing.mp4", "no such video: missing.mp4"),
+        ("plan --video missing.mp4", "or dataset: missing.mp4"),
         ("plan --video text.mp4", "cannot read text.mp4"),
         ("plan --video blank.npy", "no object found"),
         ("plan --goal heart", "unknown goal 'heart'"),
@@ -71,7 +70,7 @@ def test_plan_on_a_real_clip():
         ("plan plan.cem.elites=9999", "elites <= samples"),
         ("plan perception.slots=4", "a trained model keeps its own"),
         ("train dynamics", "has no encoder"),
-        ("train all --data nowhere", "no such folder"),
+        ("train all --data nowhere", "or dataset: nowhere"),
         ("train all --data blank.npy", "at least"),
     ],
 )

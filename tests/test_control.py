@@ -15,8 +15,8 @@ import envs  # noqa: F401
 from worldmodel import Agent, WorldModel, WorldModelError
 from worldmodel.cli import main
 from worldmodel.control.horizon import ControlConfig
-from worldmodel.data.clips import decode
 from worldmodel.data.episodes import read_log
+from worldmodel.data.readers import find_clips
 
 PUCK = "--env toy_envs:Puck-v0"
 SMALL = "agent.size=128 agent.pushes.dynamics.contact_width=48 agent.walker.steps=3"
@@ -82,7 +82,7 @@ def test_control_records_a_star():
     result = run("control --env worldmodel/Arrange-v0 --goal star --split tune --episodes 2 --gif num_objects=4")
     assert (result["success"], result["scores"]["random"]["success"]["mean"]) == (1, 0)
     assert "num_objects: 4" in Path("out/config.yaml").read_text()
-    pages = [page for page, _ in decode(Path("out/control.mp4"))]
+    pages = list(next(find_clips("out/control.mp4")).frames())
     assert len(pages) == result["per_episode"][-1]["steps"] + 11
     assert Image.open("out/control.gif").size == pages[0].shape[1::-1]
 

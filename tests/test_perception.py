@@ -7,8 +7,9 @@ from scipy import ndimage
 
 from worldmodel.perception.corrector import Corrector
 from worldmodel.perception.decoder import Decoder
-from worldmodel.perception.grid import connected_regions, coordinates, make_grid
+from worldmodel.perception.grid import coordinates, make_grid
 from worldmodel.perception.reducer import Reducer
+from worldmodel.perception.regions import connected_regions
 from worldmodel.perception.state import centres, extents, to_pixels
 
 
@@ -16,7 +17,12 @@ from worldmodel.perception.state import centres, extents, to_pixels
 def test_the_position_stream_holds_a_masks_pixel_moments(x, y, width, height):
     figure = torch.zeros(1, 128, 128, dtype=torch.bool)
     figure[0, y : y + height, x : x + width] = True
-    grid = make_grid(torch.zeros(1, 256, 1), torch.zeros(1, 128, 128, 3), connected_regions(figure))
+    grid = make_grid(
+        torch.zeros(1, 256, 1),
+        torch.zeros(1, 128, 128, 3),
+        connected_regions(20 * figure - 10),
+        torch.zeros(1, 128, 128, 9),
+    )
     pose = Corrector.read(grid.mass[:, None], grid.colour, grid)[1][0, 0]
     assert to_pixels(centres(pose), 128, 128).tolist() == pytest.approx(
         ndimage.center_of_mass(figure[0].numpy())[::-1], abs=0.01
@@ -28,7 +34,13 @@ def test_regions_are_ranked_by_size_with_specks_dropped_and_holes_filled():
     figure = torch.zeros(1, 32, 32, dtype=torch.bool)
     figure[0, :4, :4] = figure[0, 10:20, 10:20] = figure[0, 30, 30] = True
     figure[0, 14:16, 14:16] = False
-    assert connected_regions(figure)[0, [0, 15, 30, 8], [0, 15, 30, 8]].tolist() == [2, 1, 0, 0]
+    assert connected_regions(20 * figure - 10)[0, [0, 15, 30, 8], [0, 15, 30, 8]].tolist() == [2, 1, 0, 0]
+
+
+def test_doubt_counts_as_figure_only_where_it_is_broad_and_beside_a_sure_part():
+    logits = torch.full((1, 32, 32), -10.0)
+    logits[0, :12, :20], logits[0, :10, :10], logits[0, 20:, 20:] = 0, 5, 1
+    assert connected_regions(logits)[0, [5, 5, 11, 25], [5, 15, 5, 25]].tolist() == [1, 1, 0, 0]
 
 
 def test_the_reducer_is_blind_to_the_unwanted_directions():

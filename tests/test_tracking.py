@@ -14,7 +14,6 @@ from scipy import ndimage
 
 from worldmodel import WorldModelError
 from worldmodel.cli import main
-from worldmodel.data.clips import decode
 from worldmodel.data.spool import spool
 from worldmodel.streaming import enlarge
 from worldmodel.viz.video import write_video
@@ -87,17 +86,6 @@ def test_a_spool_holds_no_rows_in_memory_and_leaves_nothing_on_failure(tmp_path)
         add({"rows": np.zeros(3)})
         raise KeyError
     assert [path.name for path in tmp_path.iterdir()] == ["rows.npz"]
-
-
-def test_a_folder_is_read_in_counting_order_whatever_its_images_modes(tmp_path):
-    for name, mode, level in (
-        ("f10.PNG", "RGBA", 30),
-        ("f2.png", "L", 20),
-        ("F1.bmp", "RGB", 10),
-        ("._f3.png", "L", 0),
-    ):
-        Image.new("L", (8, 6), level).convert(mode).save(tmp_path / name)
-    assert [frame[0, 0].tolist() for frame, _ in decode(tmp_path)] == [[10] * 3, [20] * 3, [30] * 3]
 
 
 def test_the_command_writes_tracks_a_video_and_a_plot(tmp_path, capsys):

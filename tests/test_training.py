@@ -7,8 +7,9 @@ from worldmodel import WorldModelError
 from worldmodel.dynamics.ocvp import OCVP, DynamicsConfig
 from worldmodel.perception.decoder import Decoder
 from worldmodel.perception.encoder import Encoder
-from worldmodel.perception.grid import connected_regions, make_grid
+from worldmodel.perception.grid import make_grid
 from worldmodel.perception.lifecycle import LifecycleConfig
+from worldmodel.perception.regions import connected_regions
 from worldmodel.training.config import DynamicsLoss, EncoderLoss, Schedule
 from worldmodel.training.dynamics import DynamicsObjective
 from worldmodel.training.encoder import EncoderObjective, contrast_loss
@@ -65,7 +66,15 @@ def moving_squares(frames=4):
     for t in range(frames):
         figure[t, 2:10, 2 + t : 10 + t] = figure[t, 20:28, 20 - t : 28 - t] = True
     features = torch.randn(64, 6).expand(frames, -1, -1) * 0.1 + torch.randn(2, 6).repeat_interleave(32, 0)
-    return [part[None] for part in make_grid(features, torch.zeros(frames, 32, 32, 3), connected_regions(figure))]
+    return [
+        part[None]
+        for part in make_grid(
+            features,
+            torch.zeros(frames, 32, 32, 3),
+            connected_regions(20 * figure - 10),
+            torch.zeros(frames, 32, 32, 9),
+        )
+    ]
 
 
 def test_the_backward_stream_starts_detached_and_has_its_own_direction_embedding():

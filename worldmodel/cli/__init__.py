@@ -3,6 +3,7 @@
 import importlib
 import shlex
 import sys
+import warnings
 
 from worldmodel.cli.parser import parse
 from worldmodel.errors import WorldModelError
@@ -12,6 +13,7 @@ def main(words: list[str] | None = None) -> int:
     words = sys.argv[1:] if words is None else words
     arguments = parse(words)
     arguments.command_line = shlex.join(["worldmodel", *words])
+    warnings.formatwarning = lambda message, *_, **__: f"worldmodel: warning: {message}\n"
     try:
         importlib.import_module(f"worldmodel.cli.{arguments.command}").run(arguments)
     except (WorldModelError, OSError) as error:

@@ -12,11 +12,13 @@ from worldmodel.folder import read_perception
 
 def run(arguments: Namespace) -> None:
     settings, device, out = load_settings(arguments.overrides), choose_device(arguments.device), arguments.out
-    if arguments.model is None:
-        store = sources.features(arguments, settings.scenes, settings.perception.backbone, out, device)
-    else:
-        perception = read_perception(arguments.model).to(device)
-        features = sources.features(arguments, settings.scenes, perception.config.backbone, out / "features", device)
-        store = cache_slots(features, perception, out)
+    sources.check_choices(arguments)
+    perception = read_perception(arguments.model).to(device) if arguments.model else None
+    backbone = sources.backbone_loader(
+        arguments, (perception.config if perception else settings.perception).backbone, device
+    )
+    store = sources.features(arguments, settings.scenes, backbone, out / "features" if perception else out)
+    if perception:
+        store = cache_slots(store, perception, out)
     write_result(arguments, settings, {"kind": store.meta["kind"], "clips": len(store.clips())})
     print(f"{store.meta['kind']} of {len(store.clips())} clips in {store.folder}")

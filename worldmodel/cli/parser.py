@@ -7,6 +7,8 @@ from itertools import pairwise
 from pathlib import Path
 
 OVERRIDES = "Trailing key=value words are Hydra overrides, such as plan.horizon=16; `worldmodel info` lists the keys."
+CONVERT = "Turn an encoder of the iSEE authors' release, with its walkers, into a model."
+DATA = "a video, an array, a folder of frames or of clips, a dataset, or movi_a to movi_f"
 
 
 def _at_least(least: int) -> Callable[[str], int]:
@@ -35,20 +37,19 @@ def _parser() -> ArgumentParser:
     plan = command("plan", "Arrange a clip's objects in imagination, and record it.")
     plan.add_argument("--goal", default="star", help="star (default), circle, line, grid, JSON points or an image")
     plan.add_argument("--planner", default="gradient", help="gradient (default), cem, icem, mppi or hybrid")
-    plan.add_argument("--episodes", type=_at_least(1), default=1, metavar="N", help="plans, with consecutive seeds")
+    plan.add_argument("--episodes", type=_at_least(1), default=1, metavar="N", help="plans: of as many clips, or seeds")
     predict = command("predict", "Forecast a clip's future, and record it.")
     predict.add_argument("--actions", type=Path, metavar="FILE", help="a plan.npz, or a .npy of actions (H, K, 4)")
     predict.add_argument("--horizon", type=_at_least(1), default=10, metavar="N", help="steps without --actions")
     for sub in (plan, predict):
         source = sub.add_mutually_exclusive_group()
-        source.add_argument("--video", type=Path, metavar="PATH", help="default: a generated scene")
-        source.add_argument("--scene", default="tabletop", help="tabletop (default) or thrown")
+        source.add_argument("--video", "--data", dest="data", type=Path, metavar="PATH", help=DATA)
+        source.add_argument("--scene", default="tabletop", help="or a generated scene: tabletop (default) or thrown")
 
     track = command("track", "Find a video's objects, follow them through occlusions, and record it.")
     source = track.add_mutually_exclusive_group(required=True)
-    source.add_argument("video", nargs="?", type=Path, metavar="PATH", help="a video, a folder of images or an array")
+    source.add_argument("data", nargs="?", type=Path, metavar="PATH", help=DATA)
     source.add_argument("--scene", help="a generated scene instead: cones, cones-moving, tabletop or thrown")
-    track.add_argument("--fps", type=float, metavar="N", help="default: the file's; 12 for folders and arrays")
 
     control = command("control", "Drive a Gymnasium environment from pixels, and record it.")
     control.add_argument("--env", required=True, metavar="[MODULE:]ID", help="such as worldmodel/Push-v0")
@@ -67,6 +68,7 @@ def _parser() -> ArgumentParser:
     cache = command("cache", "Turn clips into cached features or, with --model, slots.")
     train = command("train", "Train a model into --out, or resume there.")
     train.add_argument("stage", choices=["encoder", "walker", "dynamics", "all"])
+    train.add_argument("--from", dest="start", metavar="NAME|DIR", help="fine-tune this model on --data, with `all`")
     cache.add_argument("--data", type=Path, metavar="PATH", help="clips or a cache; default: generated scenes")
     source = train.add_mutually_exclusive_group()
     source.add_argument(
@@ -75,10 +77,23 @@ def _parser() -> ArgumentParser:
     source.add_argument("--env", metavar="[MODULE:]ID", help="train an agent by play in a Gymnasium environment")
     evaluate = command("eval", "Score a model's masks, dynamics and plans, or its object permanence.")
     evaluate.add_argument("--data", type=Path, metavar="PATH", help="clips; default: generated test scenes")
-    evaluate.add_argument("--scene", action="append", help="default: tabletop and thrown; or cones, cones-moving")
+    evaluate.add_argument("--scene", action="append", help="default: tabletop, thrown, novel; or cones, cones-moving")
     evaluate.add_argument("--planner", action="append", help="default: gradient and cem")
     evaluate.add_argument("--episodes", type=_at_least(1), metavar="N", help="default: 20 per family, or all of --data")
-    evaluate.add_argument("--split", choices=["test", "tune"], default="test", help="of the generated scenes")
+    for sub in (track, cache, train):
+        sub.add_argument("--episodes", type=_at_least(1), metavar="N", help="take only the first N clips of the data")
+    for sub in (plan, predict, track, cache, train, evaluate):
+        usual = "train" if sub in (cache, train) else "validation"
+        sub.set_defaults(usual_split=usual)
+        scenes = "; of generated scenes, test (default) or tune" if sub is evaluate else ""
+        sub.add_argument("--split", metavar="NAME", help=f"of a dataset, by default {usual}{scenes}")
+        sub.add_argument("--clip", metavar="NAME", help="take only this clip of the data; * stands for anything")
+        sub.add_argument("--fps", type=float, metavar="N", help="default: the data's own; 12 for folders and arrays")
+    convert = commands.add_parser("convert", help=CONVERT, description=CONVERT, allow_abbrev=False)
+    convert.add_argument("encoder", type=Path, metavar="FILE", help="such as checkpoints/isee_movi_c.safetensors")
+    convert.add_argument("--out", type=Path, required=True, metavar="DIR", help="the new model folder")
+    convert.add_argument("--walker", type=Path, action="append", metavar="FILE", help="default: those beside it")
+    convert.add_argument("--size", type=_at_least(1), metavar="N", help="of its input; default: by the file's name")
     info = command("info", "Describe a model or a cache, the settings and this machine.", computes=False)
     info.add_argument("--data", type=Path, metavar="DIR", help="a cache")
     return parser
@@ -90,7 +105,7 @@ def parse(words: list[str]) -> Namespace:
     overrides = [
         w
         for flag, w in pairwise(words)
-        if words[0] == "track" and flag != "--out" and re.match(r"[\w.+]+=", w) and not Path(w).exists()
+        if words[0] == "track" and flag not in ("--out", "--clip") and re.match(r"[\w.+]+=", w) and not Path(w).exists()
     ]
     arguments, rest = parser.parse_known_args([word for word in words if word not in overrides])
     if unknown := [word for word in rest if word.startswith("-") or "=" not in word]:

@@ -2,12 +2,13 @@
 
 from argparse import Namespace
 
-from tqdm import trange
+from tqdm import tqdm
 
 from worldmodel.cli import sources
 from worldmodel.cli.output import write_recording, write_result
 from worldmodel.cli.settings import load_settings
 from worldmodel.control.goals import read_goal
+from worldmodel.errors import NoObjectError
 from worldmodel.evaluation.scores import Scores, plan_scores
 from worldmodel.evaluation.summary import summarise
 from worldmodel.viz.recording import record
@@ -18,25 +19,31 @@ def run(arguments: Namespace) -> None:
     goal, planner = read_goal(arguments.goal), settings.plan.planner(arguments.planner)
     model = sources.load_model(arguments, settings)
     episodes: list[Scores] = []
-    for seed in trange(
-        arguments.seed, arguments.seed + arguments.episodes, unit="plan", disable=arguments.episodes == 1
-    ):
-        if not episodes or arguments.video is None:
-            frames = sources.clip(arguments, model, seed)
-            seen = model.observe(frames)
-        plan = model.plan(seen, goal, planner, seed, settings.plan)
-        episodes.append(plan_scores(plan))
+    contexts, encoded, last = sources.contexts(arguments, model, arguments.episodes), None, None
+    for seed, (name, read) in enumerate(tqdm(contexts, unit="plan", disable=len(contexts) == 1), arguments.seed):
+        if name != encoded:
+            encoded, seen = name, model.observe(frames := read())
+        try:
+            plan = model.plan(seen, goal, planner, seed, settings.plan)
+            episodes.append({"planned": True, **plan_scores(plan)})
+            last = frames, seen, plan.future, plan
+        except NoObjectError:  # One empty clip does not end an experiment, but it is counted.
+            if last is None and len(episodes) + 1 == len(contexts):
+                raise
+            episodes.append({"planned": False})
 
-    pages = record(model.perception.decoder, frames, seen, plan.future, plan)
+    assert last is not None
+    pages = record(model.perception.decoder, *last)
     video = write_recording(
         arguments, pages, masks=plan.masks, object_ids=plan.object_ids, targets=plan.targets, actions=plan.actions
     )
     summary = summarise(episodes)
     means = {name: score["mean"] for name, score in summary.items()}
     intervals = {name: score["interval"] for name, score in summary.items()}
-    write_result(
-        arguments, settings, {**means, "episodes": len(episodes), "intervals": intervals, "per_episode": episodes}
-    )
+    rows = [{"clip": name, **scores} for (name, _), scores in zip(contexts, episodes, strict=True)]
+    write_result(arguments, settings, {**means, "episodes": len(rows), "intervals": intervals, "per_episode": rows})
+    if empty := sum(not scores["planned"] for scores in episodes):
+        print(f"no object found in {empty} of {len(rows)} clips; the means are over the rest")
     print(
         "{objects:.3g} objects: {error_before_px:.1f} px from the goal before, {error_after_px:.1f} px after; "
         "{objects_lost:.3g} lost, {overlaps:.3g} overlaps, planned in {plan_seconds:.1f} s\n"

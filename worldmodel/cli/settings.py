@@ -14,8 +14,8 @@ from worldmodel.control.horizon import ControlConfig
 from worldmodel.control.imagination import PlanConfig
 from worldmodel.dynamics.ocvp import DynamicsConfig
 from worldmodel.errors import WorldModelError
+from worldmodel.perception.config import PerceptionConfig
 from worldmodel.perception.permanence import PermanenceConfig
-from worldmodel.perception.pipeline import PerceptionConfig
 from worldmodel.perception.walker import WalkerConfig
 from worldmodel.training.config import AgentTraining, TrainingConfig
 
@@ -30,7 +30,9 @@ class ScenesConfig:
     thrown: int = 528
     tabletop: int = 176
     assorted: int = 400  # Eight frames each.
+    stickers: int = 320  # Six frames each.
     scenery: int = 176  # Two frames each, with no objects.
+    novel: int = 0  # For testing: its shapes and textures are kept out of training.
     cones: int = 0  # 150 frames each,
     cones_moving: int = 0  # and the same with a moving camera.
     frames: int = 24
@@ -42,6 +44,8 @@ class ScenesConfig:
             "thrown": self.frames,
             "tabletop": self.frames,
             "assorted": 8,
+            "stickers": 6,
+            "novel": self.frames,
             "scenery": 2,
             "cones": 150,
             "cones_moving": 150,
@@ -63,7 +67,7 @@ class Settings:
     control: ControlConfig = field(default_factory=ControlConfig)
     scenes: ScenesConfig = field(default_factory=ScenesConfig)
     # Further clips for `train`. They teach the encoder and the walker, but not the figure network or the dynamics.
-    occlusions: ScenesConfig = field(default_factory=lambda: ScenesConfig(0, 0, 0, 0, cones=32, cones_moving=24))
+    occlusions: ScenesConfig = field(default_factory=lambda: ScenesConfig(0, 0, 0, 0, 0, cones=32, cones_moving=24))
     permanence: PermanenceConfig = field(default_factory=PermanenceConfig)
     walker: WalkerConfig = field(default_factory=WalkerConfig)
     perception: PerceptionConfig = field(default_factory=PerceptionConfig)

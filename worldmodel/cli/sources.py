@@ -1,17 +1,20 @@
 """Where the commands get their model and their clips."""
 
+import re
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from worldmodel.cli.settings import ScenesConfig, Settings
-from worldmodel.data.caching import ClipSource, cache_features, file_source
-from worldmodel.data.clips import read_clip
+from worldmodel.data.caching import ClipSource, cache_features
+from worldmodel.data.clips import Clip, Lazy
+from worldmodel.data.readers import find_clips
 from worldmodel.data.store import Store
 from worldmodel.errors import WorldModelError
 from worldmodel.folder import DEFAULT_MODEL
@@ -21,14 +24,19 @@ from worldmodel.perception.backbone import Backbone, BackboneConfig
 Scene = tuple[np.ndarray, np.ndarray | None]
 
 
+def refuse_sizes(arguments: Namespace) -> None:
+    fixed = [word for word in arguments.overrides if word.lstrip("+").startswith(("perception", "dynamics", "walker"))]
+    if fixed:
+        raise WorldModelError(f"{fixed[0]} is a setting for training; a trained model keeps its own")
+
+
 def load_model(arguments: Namespace, settings: Settings) -> WorldModel:
     """The model, whose own settings replace the defaults in `settings`."""
-    if fixed := [
-        word for word in arguments.overrides if word.lstrip("+").startswith(("perception", "dynamics", "walker"))
-    ]:
-        raise WorldModelError(f"{fixed[0]} is a setting for training; a trained model keeps its own")
+    refuse_sizes(arguments)
+    check_choices(arguments)
     model = WorldModel.load(arguments.model or DEFAULT_MODEL, arguments.device, arguments.backbone, settings.permanence)
-    settings.perception, settings.dynamics = model.perception.config, model.dynamics.config
+    settings.perception = model.perception.config
+    settings.dynamics = model.dynamics.config if model.can_imagine else settings.dynamics
     return model
 
 
@@ -47,11 +55,29 @@ def scene(family: str, split: str, seed: int, frames: int = 24, masks: bool = Fa
         return generate(family, split, seed, frames, masks=masks)
 
 
-def clip(arguments: Namespace, model: WorldModel, seed: int) -> np.ndarray:
-    """The end of `--video`, or a test scene."""
-    if arguments.video is None:
-        return scene(arguments.scene, "test", seed)[0]
-    return read_clip(arguments.video, model.perception.config.backbone.size, last=CONTEXT)
+def clips(arguments: Namespace) -> Iterator[Clip]:
+    """The clips of the data that `--split` and `--clip` choose, at most `--episodes` of them."""
+    found = find_clips(arguments.data, arguments.split, arguments.fps, arguments.usual_split)
+    chosen = (clip for clip in found if _is_named(clip.name, arguments.clip or "*"))
+    if (first := next(chosen, None)) is None:
+        raise WorldModelError(f"{arguments.data} has no clip{f' named {arguments.clip}' if arguments.clip else 's'}")
+    return islice(chain([first], chosen), getattr(arguments, "episodes", None))
+
+
+def _is_named(name: str, pattern: str) -> bool:
+    """The pattern may leave out folders in front, and the suffix."""
+    return bool(re.fullmatch(rf"(.*/)?{re.escape(pattern).replace(re.escape('*'), '.*')}(\.\w+)?", name, re.S))
+
+
+def contexts(arguments: Namespace, model: WorldModel, count: int) -> Sequence[tuple[str, Lazy]]:
+    """The names and last frames of `count` test scenes or clips. Data of a single clip gives it each time."""
+    if arguments.data is None:
+        seeds = range(arguments.seed, arguments.seed + count)
+        return [(f"{arguments.scene} {n}", partial(_frames, partial(scene, arguments.scene, "test", n))) for n in seeds]
+    found, size = list(islice(clips(arguments), count)), model.perception.config.backbone.size
+    if 1 < len(found) < count:
+        raise WorldModelError(f"{arguments.data} has {len(found)} clips, too few for {count} episodes")
+    return [(clip.name, partial(clip.read, size, CONTEXT)) for clip in found] * (count // len(found))
 
 
 def scene_name(family: str, split: str, seed: int, frames: int) -> str:
@@ -70,9 +96,11 @@ def _frames(make: Callable[[], Scene]) -> np.ndarray:
     return make()[0]
 
 
-def features(
-    arguments: Namespace, config: ScenesConfig, backbone: BackboneConfig, folder: Path, device: torch.device
-) -> Store:
+def backbone_loader(arguments: Namespace, config: BackboneConfig, device: torch.device) -> Callable[[], Backbone]:
+    return cache(lambda: Backbone(config, arguments.backbone).to(device))
+
+
+def features(arguments: Namespace, config: ScenesConfig, backbone: Callable[[], Backbone], folder: Path) -> Store:
     """`--data` if it is a feature cache; otherwise its clips, or generated ones, cached in `folder`."""
     source: ClipSource
     if arguments.data is None:
@@ -80,5 +108,14 @@ def features(
     elif Store.kind(arguments.data):
         return Store(arguments.data, "features")
     else:
-        source = file_source(arguments.data, backbone.size)
-    return cache_features(source, Backbone(backbone, arguments.backbone).to(device), folder)
+        source = {clip.key(): partial(clip.steps, backbone().config.size) for clip in clips(arguments)}
+    return cache_features(source, backbone(), folder)
+
+
+def check_choices(arguments: Namespace) -> None:
+    """The flags that choose among clips would otherwise be passed over in silence."""
+    if arguments.data is None or Store.kind(arguments.data):
+        counts_scenes = arguments.command in ("plan", "eval")
+        flags = ["clip", "fps", *["split"] * (arguments.command != "eval"), *["episodes"] * (not counts_scenes)]
+        if given := [flag for flag in flags if getattr(arguments, flag, None) is not None]:
+            raise WorldModelError(f"--{given[0]} applies to clips, not to generated scenes, caches or environments")

@@ -3,19 +3,19 @@
 import time
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 
 import numpy as np
 from tqdm import tqdm
 
 from worldmodel.cli import sources
 from worldmodel.cli.output import set_aside, write_result
-from worldmodel.cli.settings import load_settings
-from worldmodel.data.clips import MODEL_FPS, decode
+from worldmodel.cli.settings import Settings, load_settings
+from worldmodel.data.clips import MODEL_FPS
 from worldmodel.data.spool import spool
-from worldmodel.errors import WorldModelError
 from worldmodel.files import atomic
+from worldmodel.model import WorldModel
 from worldmodel.viz.evidence import EvidencePlot
 from worldmodel.viz.tracks import TrackPainter
 from worldmodel.viz.video import write_video
@@ -23,18 +23,10 @@ from worldmodel.viz.video import write_video
 FILES = ("tracks.npz", "tracks.mp4", "evidence.png")
 
 
-def _frames(arguments: Namespace) -> tuple[Iterator[np.ndarray], float]:
-    if arguments.video is None:
-        return iter(sources.scene(arguments.scene, "test", arguments.seed)[0]), MODEL_FPS
-    if (first := next(rest := decode(arguments.video), None)) is None:
-        raise WorldModelError(f"{arguments.video} has no frames")
-    return (frame for frame, _ in chain([first], rest)), first[1]
-
-
-def run(arguments: Namespace) -> None:
-    settings, (frames, fps) = load_settings(arguments.overrides), _frames(arguments)
-    fps = fps if arguments.fps is None else arguments.fps
-    tracked = sources.load_model(arguments, settings).stream(frames, fps)
+def _track(
+    arguments: Namespace, settings: Settings, model: WorldModel, frames: Iterable[np.ndarray], fps: float
+) -> None:
+    tracked = model.stream(frames, fps)
     arrays, video, picture = (arguments.out / name for name in FILES)
     paint, plot, objects, held = TrackPainter(), EvidencePlot(), Counter[int](), Counter[int]()
     began, count = time.perf_counter(), 0
@@ -60,3 +52,16 @@ def run(arguments: Namespace) -> None:
     )
     print(f"{len(objects)} objects in {count} frames; {len(held)} hidden at some time")
     print(f"tracks: {arrays}\nvideo: {video}\nevidence: {picture}")
+
+
+def run(arguments: Namespace) -> None:
+    """Where the data has several clips, each gets a folder of its own in the output folder."""
+    settings = load_settings(arguments.overrides)
+    model = sources.load_model(arguments, settings)
+    if arguments.data is None:
+        return _track(arguments, settings, model, sources.scene(arguments.scene, "test", arguments.seed)[0], MODEL_FPS)
+    ahead = list(islice(clips := sources.clips(arguments), 2))
+    for clip in chain(ahead, clips):
+        inner = [part for part in clip.name.split("/") if part != ".."] if ahead[1:] else []
+        own = Namespace(**vars(arguments) | {"out": arguments.out.joinpath(*inner)})
+        _track(own, settings, model, clip.frames(), clip.fps)

@@ -2,6 +2,7 @@
 
 import time
 from argparse import Namespace
+from collections.abc import Callable
 
 import torch
 
@@ -9,23 +10,25 @@ from worldmodel.cli import sources
 from worldmodel.cli.output import write_result
 from worldmodel.cli.settings import Settings, load_settings
 from worldmodel.cli.worlds import open_world
-from worldmodel.data.caching import cache_slots
+from worldmodel.data.caching import cache_slots, made_by
 from worldmodel.data.episodes import read_log
 from worldmodel.data.store import Store
 from worldmodel.devices import choose_device
 from worldmodel.errors import WorldModelError
-from worldmodel.folder import Parts, locate, read_description, read_parts, write_parts
-from worldmodel.perception.backbone import BackboneConfig
+from worldmodel.folder import Parts, locate, read_description, read_parts, read_perception, write_parts
+from worldmodel.perception.backbone import Backbone
 from worldmodel.training.agent import train_agent, train_agent_walker
 from worldmodel.training.experience import Experience, LoggedPlay, OwnPlay
-from worldmodel.training.stages import train_dynamics, train_perception, train_walker
-
-Terms = dict[str, float]
+from worldmodel.training.loop import Terms
+from worldmodel.training.perception_stage import train_perception
+from worldmodel.training.run import Run
+from worldmodel.training.stages import train_dynamics, train_walker
+from worldmodel.training.windows import Windows
 
 
 def _write(arguments: Namespace, parts: Parts) -> None:
-    """A model that is built on `--model` also lists the commands that trained that."""
-    earlier = read_description(locate(arguments.model))["commands"] if arguments.model else []
+    """A model that is built on another also lists the commands that trained that."""
+    earlier = read_description(locate(other))["commands"] if (other := arguments.model or arguments.start) else []
     write_parts(arguments.out, parts, *earlier, arguments.command_line)
 
 
@@ -42,23 +45,33 @@ def _agent(
     return terms | last
 
 
-def _features(arguments: Namespace, settings: Settings, backbone: BackboneConfig, device: torch.device) -> list[Store]:
+def _features(arguments: Namespace, settings: Settings, backbone: Callable[[], Backbone]) -> list[Store]:
     """The data's features. Generated scenes are joined by those with occlusions, except for `train dynamics`."""
     groups = {"features": settings.scenes}
     if arguments.data is None and arguments.stage != "dynamics" and settings.occlusions.counts():
         groups["occlusions"] = settings.occlusions
     return [
-        sources.features(arguments, scenes, backbone, arguments.out / "work" / name, device)
-        for name, scenes in groups.items()
+        sources.features(arguments, scenes, backbone, arguments.out / "work" / name) for name, scenes in groups.items()
     ]
 
 
-def _video_model(arguments: Namespace, settings: Settings, saved: Parts, base: Parts, device: torch.device) -> Terms:
+def _given_slots(arguments: Namespace, base: Parts) -> Store | None:
+    if arguments.stage not in ("dynamics", "all") or not arguments.data or Store.kind(arguments.data) != "slots":
+        return None
+    slots = Store(arguments.data, "slots")
+    if base.perception and any(slots.meta.get(key) != value for key, value in made_by(base.perception).items()):
+        raise WorldModelError(f"{slots.folder} was made by another encoder, or other preprocessing, than this model's")
+    return slots
+
+
+def _video_model(arguments: Namespace, settings: Settings, saved: Parts, base: Parts, run: Run) -> Terms:
     """`saved` is what the output folder holds, and `base` what is built on: that, or `--model`."""
-    out, stage, seed, training = arguments.out, arguments.stage, arguments.seed, settings.training
-    work, parts, terms = out / "work", base, Terms()
-    from_slots = stage in ("dynamics", "all") and arguments.data and Store.kind(arguments.data) == "slots"
-    slots = Store(arguments.data, "slots") if from_slots else None
+    out, stage, parts, terms = arguments.out, arguments.stage, base, Terms()
+    start = read_parts(locate(arguments.start)) if arguments.start else Parts(None, None)
+    slots, dynamics_start = (
+        None if arguments.start else _given_slots(arguments, base),
+        start.dynamics or settings.dynamics,
+    )
     if arguments.model and stage == "encoder":
         raise WorldModelError("`train encoder` starts from nothing; --model names the encoder for the later stages")
     if base.perception is None and (arguments.model or (stage in ("walker", "dynamics") and slots is None)):
@@ -66,50 +79,67 @@ def _video_model(arguments: Namespace, settings: Settings, saved: Parts, base: P
 
     if slots is None:
         perception = base.perception if arguments.model or stage in ("walker", "dynamics") else None
-        stores = _features(
-            arguments, settings, (perception.config if perception else settings.perception).backbone, device
-        )
+        if known := perception or start.perception:
+            settings.perception = known.config
+        backbone = sources.backbone_loader(arguments, settings.perception.backbone, run.device)
+        stores = _features(arguments, settings, backbone)
+        if stage == "all":  # Clips too short for the last stage are refused before the first.
+            Windows(stores[0], (start.dynamics.config if start.dynamics else settings.dynamics).window + 1)
         if perception is None:
-            perception, terms = train_perception(stores, settings.perception, training, work, seed, device)
+            perception, terms = train_perception(stores, start.perception or settings.perception, backbone, run)
         if saved.perception and saved.perception.fingerprint() != perception.fingerprint():
             raise WorldModelError(f"{out} already holds another encoder; train into a new folder")
-        parts = base._replace(perception=perception.to(device))
+        parts = base._replace(perception=perception.to(run.device))
         if not any(saved) and not arguments.model:
             _write(arguments, parts)
         if stage in ("walker", "all"):
-            walker, last = train_walker(stores, perception, settings.walker, training, work, seed)
+            walker, last = train_walker(stores, perception, start.walker or settings.walker, run)
             _write(arguments, parts := parts._replace(walker=walker))
             terms |= last
         if stage in ("dynamics", "all"):
-            slots = cache_slots(stores[0], perception, work / "slots")
-    elif base.perception and slots.meta.get("encoder") != base.perception.fingerprint():
-        raise WorldModelError(f"{slots.folder} was made by another encoder than this model's")
+            slots = cache_slots(stores[0], perception, run.work / "slots")
 
     if slots is not None:
-        dynamics, last = train_dynamics(slots, settings.dynamics, training, work, seed, device)
+        dynamics, last = train_dynamics(slots, dynamics_start, run)
         _write(arguments, parts._replace(dynamics=dynamics))
         terms |= last
     return terms
 
 
+def _settings(arguments: Namespace) -> Settings:
+    sources.check_choices(arguments)
+    if not arguments.start:
+        return load_settings(arguments.overrides, bool(arguments.env))
+    if arguments.stage != "all" or arguments.model or not arguments.data:
+        raise WorldModelError("--from fine-tunes a whole video model: give it `train all` and --data, without --model")
+    read_perception(arguments.start)
+    sources.refuse_sizes(arguments)
+    has_preset = any(word.startswith("preset=") for word in arguments.overrides)
+    return load_settings(["preset=finetune"] * (not has_preset) + arguments.overrides)
+
+
 def run(arguments: Namespace) -> None:
-    settings, began = load_settings(arguments.overrides, bool(arguments.env)), time.perf_counter()
+    settings, began = _settings(arguments), time.perf_counter()
     out, work, device = arguments.out, arguments.out / "work", choose_device(arguments.device)
     saved = read_parts(out) if (out / "model.json").exists() else Parts(None, None)
     base = read_parts(locate(arguments.model)) if arguments.model else saved
     # The single stages of a video model take a log's frames as plain clips.
     may_be_log = (arguments.stage == "all" or base.agent) and arguments.data and not Store.kind(arguments.data)
-    log = read_log(arguments.data) if may_be_log else None
+    log = read_log(arguments.data) if may_be_log and not arguments.start else None
     adds_part = arguments.stage in ("walker", "dynamics") and getattr(saved, arguments.stage) is None
     other_kind = bool(saved.agent) != bool(arguments.env or log)
     if any(saved) and (other_kind or not (work.is_dir() or adds_part)):
         raise WorldModelError(f"{out} already holds a model; train into a new folder")
+    if log and (arguments.clip or arguments.split or arguments.fps or arguments.episodes):
+        raise WorldModelError(
+            "episodes with actions are used whole; --clip, --split, --fps and --episodes are for clips"
+        )
     if arguments.env:
         with open_world(arguments.env, settings.env) as world:
             terms = _agent(arguments, settings, base, OwnPlay(world, settings.agent.play, arguments.seed), device)
     elif log:
         terms = _agent(arguments, settings, base, LoggedPlay(log), device)
     else:
-        terms = _video_model(arguments, settings, saved, base, device)
+        terms = _video_model(arguments, settings, saved, base, Run(settings.training, work, arguments.seed, device))
     write_result(arguments, settings, {"seconds": time.perf_counter() - began, "losses": terms})
     print(f"model: {out}\ncurves: tensorboard --logdir {work}")

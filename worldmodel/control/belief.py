@@ -11,8 +11,8 @@ import numpy as np
 from worldmodel.perception.form import PLACE, Sight
 from worldmodel.perception.pixel_slots import SMALLEST
 from worldmodel.perception.pixel_tracker import PixelTracker
+from worldmodel.perception.tracker import SETTLING_FRAMES
 
-SETTLED = 3  # A slot that was seen on fewer frames is not missed.
 MARGIN = np.array([(0, 0), (2, 0), (-2, 0), (0, 2), (0, -2)])  # Pixels this near to scenery touch it.
 NUDGES = np.array(sorted(np.ndindex(33, 33), key=lambda step: np.hypot(step[0] - 16, step[1] - 16))) - 16
 
@@ -46,7 +46,7 @@ class Belief:
         tracker, side = self.tracker, len(frame)
         sight = tracker.step(frame)
         self._seen = (self._seen * ~tracker.fresh) + sight.active
-        settled = self._seen >= min(SETTLED, self._seen.max(initial=1))
+        settled = self._seen >= min(SETTLING_FRAMES, self._seen.max(initial=1))
         held, shown = tracker.held & settled, dict[int, np.ndarray]()
         sheltered = held & ~tracker.covered
         if tracker.keeper.config.ten and tracker.encoder.fixture.any():

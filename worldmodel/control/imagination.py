@@ -20,9 +20,10 @@ from worldmodel.control.measures import Outcome, mask_centres, outcome
 from worldmodel.dynamics.ocvp import OCVP
 from worldmodel.dynamics.rollout import Rollout
 from worldmodel.errors import WorldModelError
-from worldmodel.perception.decoder import Decoder
+from worldmodel.perception.decoder import Painter
 from worldmodel.perception.figure import MASK_SIZE
 from worldmodel.perception.state import centres, from_pixels
+from worldmodel.perception.tracker import Observation
 
 CRUISE = 0.7  # The share of the speed limit that the longest straight path may use; the rest is left for detours.
 DETOUR_PX, END_REACH = 6.0, 0.03  # How far the first round looks for detours, and the share of that for end points.
@@ -54,15 +55,16 @@ class Arrangement:
     def __init__(
         self,
         dynamics: OCVP,
-        decoder: Decoder,
-        slots: Tensor,
-        active: Tensor,
+        decoder: Painter,
+        seen: Observation,
         ids: Tensor,
         targets: Tensor,
         config: PlanConfig,
     ) -> None:
         self.decoder, self.config, self.ids, self.targets = decoder, config, ids, targets
+        slots, active = seen.slots, seen.active
         self.start, self.active, self.limit = slots[-1], active[-1], dynamics.speed_limit
+        self.objects = (seen.is_object[-1] & self.active).nonzero()[:, 0]
         self.rollout = Rollout(dynamics, slots, active, driven=torch.ones_like(self.active))
         self.goal = from_pixels(targets, MASK_SIZE, MASK_SIZE)
         furthest = (self.goal - centres(self.start[ids])).norm(dim=-1).max()
@@ -97,7 +99,7 @@ class Arrangement:
         slots = torch.cat([self.start[None], self.rollout(actions)[0]])
         alpha = self.decoder.silhouettes(slots, self.active.expand(len(slots), -1), MASK_SIZE)
         masks = self.decoder.winners(alpha)
-        return Imagined(actions[0], slots, masks, outcome(masks, alpha[:, self.active] > 0, self.ids, self.targets))
+        return Imagined(actions[0], slots, masks, outcome(masks, alpha[:, self.objects] > 0, self.ids, self.targets))
 
     def straight(self) -> Imagined:
         """The baseline: every object in a straight line at constant speed, through the same dynamics."""
@@ -105,7 +107,7 @@ class Arrangement:
 
     def _problem(self, terms: Tensor, reached: Tensor, reach_px: float) -> Problem:
         """Improving on `terms`, whose rollout ended in the slots `reached`, with detours of about `reach_px`."""
-        objects, missed = self.active.nonzero()[1:, 0], self._missed(reached)
+        objects, missed = self.objects, self._missed(reached)
         aims = centres(self.start).index_copy(0, self.ids, centres(reached[self.ids]) + missed)
         cost = ArrangementCost(self.start[objects], aims[objects])
         scale = torch.full_like(terms, reach_px / PIXELS / self.horizon)

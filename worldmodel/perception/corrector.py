@@ -23,7 +23,7 @@ class Corrector(nn.Module):
         nn.init.orthogonal_(self.key.weight)
         nn.init.zeros_(self.gate.weight)
         self.log_sharpness, self.threshold = nn.Parameter(torch.tensor(2.4)), nn.Parameter(torch.tensor(0.5))
-        self.log_spotlight = nn.Parameter(torch.tensor([3.0, 0.06]).log())  # Its gain, and the slack added to extents.
+        self.log_spotlight = nn.Parameter(torch.tensor([2.1, 0.06]).log())  # Its gain, and the slack added to extents.
 
     def embed(self, features: Tensor, colour: Tensor) -> Tensor:
         """The appearance grid h (..., N, A), from each cell's features and the colour of its object pixels."""

@@ -8,20 +8,18 @@ positions are finer than a cell.
 from collections.abc import Callable
 from typing import NamedTuple
 
-import cv2
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-MAX_REGIONS = 32
+from worldmodel.perception.regions import MAX_REGIONS
+
 SPLIT = 2  # Cells along a patch's side.
-SMALLEST_REGION, LARGEST_HOLE = 8, 48  # In pixels of the figure mask. Smaller regions are dropped, and holes filled.
 
 
 class Grid(NamedTuple):
     features: Tensor  # (..., N / 4, D)
-    cells: Tensor  # (..., N, 8): the figure's share of the cell, then its mean x, y, x^2, y^2, r, g, b
+    cells: Tensor  # (..., N, 17): the figure's share of the cell, then its mean x, y, x^2, y^2, r, g, b and vote
     regions: Tensor  # (..., N): the connected part of the figure that fills most of the cell; 0 for none
 
     @property
@@ -35,11 +33,21 @@ class Grid(NamedTuple):
 
     @property
     def colour(self) -> Tensor:
-        return self.cells[..., 5:]
+        return self.cells[..., 5:8]
+
+    @property
+    def votes(self) -> Tensor:
+        return self.cells[..., 8:]
 
     def at(self, step: int) -> "Grid":
         """One frame of a batch of clips (B, T, N, ...)."""
         return Grid(*(part[:, step] for part in self))
+
+    def on_figure(self) -> tuple["Grid", Tensor]:
+        """One frame's cells (B, M, ...) that hold some figure, and their numbers. Most hold none."""
+        numbers = self.mass.topk(int((self.mass > 0).sum(-1).max().clamp(min=1))).indices
+        cells = self.cells.take_along_dim(numbers[..., None], 1)
+        return Grid(self.features, cells, self.regions.gather(1, numbers)), numbers
 
 
 def coordinates(side: int, device: torch.device | None = None) -> Tensor:
@@ -96,30 +104,11 @@ def pose_from_code(code: Tensor) -> Tensor:
     return torch.cat([centre, 0.5 * ((code[..., 2:] - centre.square()).clamp(min=0) + 1e-4).log()], -1)
 
 
-def _components(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Labels from 1, and each one's area."""
-    _, labels, stats, _ = cv2.connectedComponentsWithStats(mask, connectivity=4)
-    return labels, stats[1:, cv2.CC_STAT_AREA]
-
-
-def connected_regions(figure: Tensor) -> Tensor:
-    """Masks (B, S, S) -> the index of each pixel's connected region, largest first; 0 for ground and specks."""
-    result = []
-    for mask in figure.byte().cpu().numpy():
-        gaps, areas = _components(1 - mask)
-        labels, areas = _components(mask | np.append(False, areas <= LARGEST_HOLE)[gaps])
-        kept = np.argsort(-areas, kind="stable")[: min(MAX_REGIONS - 1, int((areas >= SMALLEST_REGION).sum()))]
-        rank = np.zeros(len(areas) + 1, np.int64)
-        rank[kept + 1] = np.arange(1, len(kept) + 1)
-        result.append(rank[labels])
-    return torch.from_numpy(np.stack(result)).to(figure.device)
-
-
-def make_grid(features: Tensor, pixels: Tensor, regions: Tensor) -> Grid:
-    """Features (B, N / 4, D), pixels (B, S, S, 3) and pixel regions (B, S, S) -> the grid."""
+def make_grid(features: Tensor, pixels: Tensor, regions: Tensor, votes: Tensor) -> Grid:
+    """Features (B, N / 4, D), and each pixel's colour (B, S, S, 3), region (B, S, S) and vote (B, S, S, 9)."""
     (batch, size, _), side = regions.shape, SPLIT * round(features.shape[1] ** 0.5)
     code = position_code(coordinates(size, pixels.device)).view(size, size, 4).expand(batch, -1, -1, -1)
-    values = F.pad(torch.cat([code, pixels / 64 - 2], -1), (1, 0), value=1) * (regions > 0)[..., None]
+    values = F.pad(torch.cat([code, pixels / 64 - 2, votes], -1), (1, 0), value=1) * (regions > 0)[..., None]
     sums = F.adaptive_avg_pool2d(values.permute(0, 3, 1, 2), side).flatten(2).mT
     cells = torch.cat([sums[..., :1], sums[..., 1:] / sums[..., :1].clamp(min=1e-6)], -1)
 

@@ -48,7 +48,7 @@ class Guesser(nn.Module):
         self.fit = nn.Parameter(torch.tensor([1.3, 1.0]))  # How much room a cover's size gives, and the object's takes.
         # As logits: the velocity kept per step, a rider's pull to its slot's centre, the chance of a cover that is
         # not an object, and the trust in a glimpse.
-        self.rates = nn.Parameter(torch.tensor([-2.0, -2.0, -3.0, 1.0]))
+        self.rates = nn.Parameter(torch.tensor([-2.0, -3.5, -3.0, 1.0]))
 
     def start(self, before: Glance, now: Glance, slots: Tensor) -> Guesses:
         """For slots (B, W) that show on both frames."""
@@ -94,10 +94,12 @@ class Guesser(nn.Module):
         ) / riders[..., None]
         weights = F.normalize(torch.cat([left[..., :RIDING], riders], -1), p=1, dim=-1)
 
-        # A glimpse of the object, too brief for a restart, takes over the guess that it has stayed.
-        glimpse, stayed = (
-            now.shown.gather(1, slots)[..., None],
-            torch.arange(RIDING + count, device=slots.device) == STAYED,
+        # A glimpse of the object, too brief for a restart, takes over the guesses that it has stayed or coasted on.
+        glimpse, place = now.shown.gather(1, slots)[..., None], now.of(slots)
+        step = (place - before.of(slots)) * before.shown.gather(1, slots)[..., None]
+        afresh = F.pad(
+            (self.prior + 20 * self.prior_per_speed * step.norm(dim=-1, keepdim=True))[..., STAYED:].softmax(-1),
+            (STAYED, count),
         )
-        places = now.of(slots)[:, :, None].where((glimpse & stayed)[..., None], torch.cat([own, riding], 2))
-        return Guesses(weights.lerp(stayed.to(weights), trust * glimpse), places, drag * velocity)
+        places = place[:, :, None].where((glimpse & (afresh > 0))[..., None], torch.cat([own, riding], 2))
+        return Guesses(weights.lerp(afresh, trust * glimpse), places, step.where(glimpse, drag * velocity))

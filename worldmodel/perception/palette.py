@@ -11,6 +11,7 @@ from torch import Tensor
 from worldmodel.perception.grid import Grid, log_colour
 
 NOISE, SHADING = 0.05, 0.15  # The least spread: of each channel alone, and of all three together.
+FAIR, WORST, BEST = 2.0, -8.0, 3.0  # Log densities; the bounds are relative to the first.
 RATE = 0.1  # Of forgetting, per frame.
 
 
@@ -26,10 +27,10 @@ def remember(palettes: Tensor, attention: Tensor, grid: Grid) -> Tensor:
 
 
 def likelihood(palettes: Tensor, grid: Grid) -> Tensor:
-    """The log density (B, K, N) of each cell's colour, with heavy tails."""
+    """The log density (B, K, N) of each cell's colour, with heavy tails, over that of a fair match."""
     moments = palettes / palettes[..., :1, :1].clamp(min=1e-6)
     mean = moments[..., 1:, :1]
     spread = moments[..., 1:, 1:] - mean * mean.mT + NOISE**2 * torch.eye(3, device=mean.device) + SHADING**2
     centring = torch.cat([-mean, torch.eye(3, device=mean.device).expand_as(spread)], -1)
     distances = (centring.mT @ spread.inverse() @ centring).flatten(2) @ _terms(grid).flatten(2).mT
-    return -3.5 * torch.log1p(distances.relu() / 4) - 0.5 * spread.logdet()[..., None]
+    return (-3.5 * torch.log1p(distances.relu() / 4) - 0.5 * spread.logdet()[..., None] - FAIR).clamp(WORST, BEST)

@@ -64,7 +64,7 @@ class Keeper:
         if self.walker is None:
             return self._places
         slots = torch.arange(now.places.shape[1], device=now.places.device).expand(len(now.places), -1)
-        earlier, (self._embedding, self._memory) = self._embedding, self.walker.patches.see(now.looks, self._memory)
+        earlier, (self._embedding, self._memory) = self._embedding, self.walker.see(now.looks, self._memory)
         self._streak = (self._streak * ~now.fresh + 1) * now.updated
         first = self.walker.begin(slots, now, now)
         if before and self.walks:

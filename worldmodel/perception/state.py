@@ -14,6 +14,11 @@ POSE = 4
 WHOLE_IMAGE = (0.0, 0.0, -0.5 * math.log(3), -0.5 * math.log(3))
 
 
+def either(chosen: Tensor, these: Tensor, others: Tensor) -> Tensor:
+    """`torch.where`, per slot (B, K)."""
+    return torch.where(chosen[(..., *[None] * (others.ndim - 2))], these, others)
+
+
 class State(NamedTuple):
     appearance: Tensor  # (B, K, A)
     pose: Tensor  # (B, K, 4)
@@ -23,7 +28,8 @@ class State(NamedTuple):
     held: Tensor  # (B, K): TEN takes its object to be hidden, and its appearance is kept as it was
     seen: Tensor  # (B, K): frames on which it was visible
     idle: Tensor  # (B, K): frames since it was last visible
-    apart: Tensor  # (B, K, K): frames on which two slots lay in separate regions
+    apart: Tensor  # (B, K, K): frames on which two slots were seen apart
+    bond: Tensor  # (B, K, K): the evidence, from the frames on which two slots touched, that they share an object
     palette: Tensor  # (B, K, 4, 4), the moments of its colours
 
     @classmethod
@@ -43,12 +49,19 @@ class State(NamedTuple):
             zeros,
             zeros + 1e4,
             apart,
+            apart,
             zeros.new_zeros(batch, slots, 4, 4),
         )
 
     @property
     def slots(self) -> Tensor:
         return torch.cat([self.appearance, self.pose], -1)
+
+    def reborn(self, born: Tensor, palette: Tensor) -> "State":
+        """The slots `born` (B, K) lose their history, and get this palette."""
+        old = ~born[:, :, None] & ~born[:, None]
+        history = {"seen": self.seen * ~born, "apart": self.apart * old, "bond": self.bond * old}
+        return self._replace(**history, palette=either(born, palette, self.palette))
 
     def turned(self) -> "State":
         """The detached start of a stream that runs the other way in time."""

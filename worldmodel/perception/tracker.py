@@ -1,6 +1,6 @@
 """Following the objects of a clip, frame by frame and through occlusions: the encoder, TEN and the walker together."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import torch
@@ -19,6 +19,7 @@ from worldmodel.perception.walker import Walker
 SMALLEST_OBJECT, SURE_OBJECT, SETTLING_FRAMES = 12, 60, 3  # Areas in mask pixels.
 # A slot is reported for this many hidden frames per frame seen, so that a flicker does not haunt the rest of a video.
 PATIENCE, LEAST_PATIENCE = 20, 24
+CHANGE, STILL = 24, 0.1  # A change of colour, out of 255; the share of a still thing's pixels that may have one.
 
 
 class Observation(NamedTuple):
@@ -57,6 +58,8 @@ class Tracker:
     ) -> None:
         self.perception, self.keeper = perception, Keeper(config or PermanenceConfig(), walker)
         self.state = perception.encoder.start(batch)
+        self._first: Tensor | None = None
+        self._changed = torch.tensor(False)  # The pixels that have ever differed from the first frame's.
 
     @torch.no_grad()
     def step(self, grid: Grid) -> Step:
@@ -69,16 +72,28 @@ class Tracker:
         self.state = step.state._replace(pose=torch.cat([keeper.walk(seen), step.state.pose[..., 2:]], -1))
         return step
 
+    def steps(self, features: Tensor, pixels: Tensor) -> Iterator[object]:
+        """Go through frames, without reporting on them."""
+        return (self.step(frame.grid) for frame in self.perception.grids(features, pixels))
+
     def follow(self, frames: Iterable[Frame]) -> Observation:
         reports = []
-        for grid, pixels, regions in frames:
+        for grid, pixels, regions, votes in frames:
             attention = self.step(grid).attention[0]
-            reports.append(self._report(*refine(attention, Grid(*(part[0] for part in grid)), pixels, regions)))
+            self._first = pixels.short() if self._first is None else self._first
+            self._changed = self._changed | ((pixels - self._first).abs().amax(-1) > CHANGE)
+            reports.append(self._report(*refine(attention, Grid(*(part[0] for part in grid)), pixels, regions, votes)))
         return Observation(*map(torch.stack, zip(*reports, strict=True)))
 
     def observe(self, features: Tensor, pixels: Tensor) -> Observation:
         """The next frames: backbone features (T, N, 384) and pixels (T, 128, 128, 3)."""
         return self.follow(self.perception.grids(features, pixels))
+
+    def _scenery(self, masks: Tensor, area: Tensor) -> Tensor:
+        """The slots (K,) on something that runs out of the image, and has never changed while objects have."""
+        edges = torch.cat([masks[[0, -1]], masks.T[[0, -1]]]).flatten().bincount(minlength=len(area))
+        still = masks[self._changed].bincount(minlength=len(area)) <= STILL * area
+        return (edges > 0) & still & ~still[1:].all()
 
     def _report(self, masks: Tensor, pose: Tensor) -> Observation:
         """One frame, with each pose taken from the pixel mask."""
@@ -90,5 +105,6 @@ class Tracker:
         missed = state.idle[0] <= (PATIENCE * state.seen[0]).clamp(min=LEAST_PATIENCE)
         held = state.alive[0] & (state.held[0] | ~shows) & ~background & settled & missed
         is_object = held & ~shows | shows & (area >= torch.where(settled, SMALLEST_OBJECT, SURE_OBJECT))
+        is_object &= ~self._scenery(masks, area)
         places = torch.where(self.keeper.hidden[0, :, None], centres(state.pose[0]), centres(slots))
         return Observation(slots, shows | background, held, is_object, masks.byte(), places, self._ratios[0])

@@ -59,7 +59,11 @@ class DynamicsLoss:
 
 @dataclass
 class TrainingConfig:
-    figure: Schedule = field(default_factory=lambda: Schedule(steps=5000, batch=12))
+    figure: Schedule = field(default_factory=lambda: Schedule(steps=2000, batch=12, learning_rate=4e-3))
+    collages: int = 10240
+    votes: Schedule = field(
+        default_factory=lambda: Schedule(8400, 18, 4e-3, 0.1)
+    )  # The figure network again, with them.
     encoder: Schedule = field(default_factory=lambda: Schedule(steps=1600, batch=8))
     walker: Schedule = field(default_factory=lambda: Schedule(steps=400, batch=6, learning_rate=1e-2, weight_decay=0))
     dynamics: Schedule = field(default_factory=lambda: Schedule(steps=9000, batch=24, learning_rate=5e-3))

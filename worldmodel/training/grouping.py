@@ -1,31 +1,24 @@
-"""Teaching the affinity which cells belong to one object, from the figure's connected regions alone.
+"""Teaching the affinity which cells belong to one object, from the figure's connected regions and its votes.
 
-Cells of separate regions belong to different objects. Those of one compact region probably belong to the same, and
-so do those of the region that it turns into on later frames. Separate regions never share a patch, as touching objects
-do, so some cells are given part of another cell's features.
+Cells of separate regions belong to different objects, and so do those whose votes are far apart. Those of a region
+that votes as one probably belong to the same, and so do those of the region that it turns into on later frames. Cells
+of touching objects share patches, so some cells are given part of another cell's features.
 """
-
-import math
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from worldmodel.perception.corrector import Corrector
-from worldmodel.perception.grid import MAX_REGIONS, Grid
+from worldmodel.perception.grid import Grid
+from worldmodel.perception.regions import MAX_REGIONS
+from worldmodel.perception.votes import kinship
 
 CELLS = 72  # Compared per frame.
 MIXED, MOST_FOREIGN = 0.25, 0.6  # The share of cells whose features are mixed; how much of them may be another's.
-COMPACTNESS_POWER = 50  # Touching objects make a region only a few percent less compact.
-DOUBT = 0.15  # The chance that a compact region holds two objects after all.
-
-
-def _compactness(members: Tensor, code: Tensor) -> Tensor:
-    """Each region's area (..., R) over that of the ellipse with the same moments."""
-    mass = members.sum(-1) + 1e-6
-    x, y, xx, yy, xy = (members @ torch.cat([code, code[..., :2].prod(-1, True)], -1)).movedim(-1, 0) / mass
-    ellipse = 4 * math.pi * ((xx - x * x) * (yy - y * y) - (xy - x * y) ** 2).clamp(min=1e-8).sqrt()
-    return (4 * mass / members.shape[-1] / ellipse).clamp(max=1)
+UNITY_POWER = 4  # A region counts as one object by this power of the share of its pairs that vote alike.
+SURE = 3.0  # The kinship, either way, from which two cells of one region count on their own.
+DOUBT = 0.15  # The chance that such a region holds two objects after all.
 
 
 def _successors(members: Tensor) -> Tensor:
@@ -49,7 +42,7 @@ def grouping_loss(corrector: Corrector, grids: Grid, features: Tensor) -> Tensor
     """For clips' cell features (B, T, N, D): pairs within each frame, and between the first and each later one."""
     regions = F.one_hot(grids.regions, MAX_REGIONS).float()
     members = regions.mT * grids.mass[..., None, :]
-    mass, compactness = members.sum(-1, True), _compactness(members, grids.code)[..., None]
+    mass = members.sum(-1, True)
     priority = grids.mass * torch.rand_like(grids.mass).sqrt() / (regions @ mass)[..., 0].clamp(min=4) ** 0.5
     chosen = priority.topk(min(CELLS, priority.shape[-1])).indices[..., None]
     features, regions, cells = (part.take_along_dim(chosen, 2) for part in (features, regions, grids.cells))
@@ -59,11 +52,17 @@ def grouping_loss(corrector: Corrector, grids: Grid, features: Tensor) -> Tensor
     others = features.take_along_dim(others[..., None], 2)
     keys = corrector.keys(corrector.embed(features.lerp(others, foreign[..., None]), sample.colour))
     solid, points = (2 * sample.mass[..., None]).clamp(max=1), sample.code[..., :2]
-    single = regions @ (compactness**COMPACTNESS_POWER / mass.clamp(min=16))
 
     same, pairs = regions @ regions.mT, solid * solid.mT * (1 - torch.eye(chosen.shape[2], device=keys.device))
-    near = torch.exp(-3 * torch.cdist(points, points))
-    within = _pair_loss(corrector.affinity(keys, keys), pairs * same * single, pairs * (1 - same) * near)
+    near, kin = torch.exp(-3 * torch.cdist(points, points)), kinship(sample.votes, sample.votes)
+    unity = (regions.mT @ (same * pairs * kin.sigmoid()).sum(-1, True)) / (
+        regions.mT @ (same * pairs).sum(-1, True) + 1e-6
+    )
+    single = regions @ (unity**UNITY_POWER / mass.clamp(min=16))
+    together = same * (single + (kin - SURE).sigmoid() / (regions @ mass).clamp(min=16))
+    within = _pair_loss(
+        corrector.affinity(keys, keys), pairs * together, pairs * (1 - same + same * (-kin - SURE).sigmoid()) * near
+    )
 
     becomes = regions[:, :1] @ _successors(members)[:, 1:]
     same, pairs = becomes @ regions[:, 1:].mT, solid[:, :1] * solid[:, 1:].mT * becomes.sum(-1, True)

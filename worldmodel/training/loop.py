@@ -16,6 +16,7 @@ from worldmodel.files import atomic
 from worldmodel.training.config import Schedule
 
 Batches = Callable[[np.random.Generator, int], Sequence[Tensor]]
+Terms = dict[str, float]
 LOG_EVERY, SAVE_EVERY = 25, 200
 
 
@@ -54,7 +55,7 @@ def fit(
     seed: int,
     device: torch.device,
     precision: str = "no",
-) -> dict[str, float]:
+) -> Terms:
     """Train, or resume from `folder`, and return the last terms. Steps are seeded singly, so resuming is exact."""
     accelerator = Accelerator(cpu=device.type == "cpu", mixed_precision=precision, device_placement=False)
     objective.to(device)

@@ -108,11 +108,11 @@ class WalkerObjective(Objective):
     def forward(self, *batch: Tensor) -> dict[str, Tensor]:
         clips, (slots, begun, released, kinds) = Glance(*batch[:-1]), batch[-1].unbind(-1)
         frames = [Glance(*parts) for parts in zip(*(part.unbind(1) for part in clips), strict=True)]
-        earlier, memory = self.walker.patches.see(frames[0].looks, None)
+        earlier, memory = self.walker.see(frames[0].looks, None)
         walks = ends = self.walker.begin(slots, frames[0], frames[0])
         last = torch.zeros_like(slots)
         for index in range(1, int(released.max())):
-            later, memory = self.walker.patches.see(frames[index].looks, memory)
+            later, memory = self.walker.see(frames[index].looks, memory)
             walks = self.walker(walks, begun == index - 1, slots, (frames[index - 1], frames[index]), (earlier, later))
             # A real walk ends on the last frame that gives nothing away.
             blind = (kinds == PSEUDO) | ~frames[index].shown.gather(1, slots)
@@ -131,8 +131,8 @@ class WalkerObjective(Objective):
 
         patches = clips.points[rows, last] + ends.offset[:, :, None]
         return {
-            "return": loss(ends.chances, patches, REAL),
-            "pseudo": loss(ends.chances, patches, PSEUDO),
+            "return": loss(ends.chances.mean(2), patches, REAL),
+            "pseudo": loss(ends.chances.mean(2), patches, PSEUDO),
             "guesses": loss(ends.guesses.weights, ends.guesses.places, REAL),
         }
 

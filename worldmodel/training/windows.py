@@ -1,5 +1,7 @@
 """Random runs of consecutive frames from a cache."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -26,3 +28,13 @@ class Windows:
             torch.from_numpy(np.stack([self.store.read(self.clips[c], field)[t : t + self.length] for c, t in picks]))
             for field in self.store.fields
         ]
+
+
+def frame_picker(store: Store) -> Callable[[np.random.Generator, int], list[tuple[str, int]]]:
+    """Draws clips and frames. A clip's chance grows with the root of its length, so short ones still add variety."""
+    clips = store.clips()
+    lengths = np.array([len(store.read(clip, store.fields[-1])) for clip in clips])
+    chances = np.sqrt(lengths) / np.sqrt(lengths).sum()
+    return lambda rng, size: [
+        (clips[i], int(rng.integers(lengths[i]))) for i in rng.choice(len(clips), size, p=chances)
+    ]
