@@ -20,12 +20,12 @@ from torch import Tensor, nn
 
 from envs.scenes import generate
 from worldmodel.data.readers import find_clips
+from worldmodel.data.store import Store
 from worldmodel.errors import WorldModelError
 from worldmodel.evaluation.probe import Path as ObjectPath
 from worldmodel.evaluation.probe import within_object_r2
-from worldmodel.perception.checkpoints import nope
-from worldmodel.data.store import Store
 from worldmodel.perception.backbone import Backbone, BackboneConfig, resize
+from worldmodel.perception.checkpoints import nope
 from worldmodel.perception.grid import coordinates
 from worldmodel.perception.reducer import Reducer
 from worldmodel.training.loop import Objective, Schedule, fit

@@ -51,6 +51,17 @@ def test_a_faster_copy_of_a_video_gives_the_same_steps(tmp_path, fps):
     assert np.array_equal(np.stack(list(clip.frames(steps_only=True))), NOISE)
 
 
+def test_a_video_whose_stated_rate_is_its_clocks_is_timed_by_its_frames(tmp_path):
+    with av.open(path := tmp_path / "screen.webm", "w") as output:
+        stream = output.add_stream("libvpx", 1000, width=48, height=32)
+        for index in range(48):
+            frame = av.VideoFrame.from_ndarray(RAMP[index // 4], format="rgb24")
+            frame.pts = round(index * 1000 / 24) + index % 3
+            output.mux(stream.encode(frame))
+        output.mux(stream.encode())
+    assert len(next(find_clips(path)).read(16)) == 24
+
+
 @given(st.floats(0.1, 1000))
 def test_steps_come_near_the_models_rate(fps):
     steps = sum(is_step(frame, fps) for frame in range(3000))

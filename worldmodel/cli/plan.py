@@ -42,6 +42,8 @@ def run(arguments: Namespace) -> None:
     intervals = {name: score["interval"] for name, score in summary.items()}
     rows = [{"clip": name, **scores} for (name, _), scores in zip(contexts, episodes, strict=True)]
     write_result(arguments, settings, {**means, "episodes": len(rows), "intervals": intervals, "per_episode": rows})
+    if arguments.data and len(rows) == 1:
+        print(f"clip: {encoded}")
     if empty := sum(not scores["planned"] for scores in episodes):
         print(f"no object found in {empty} of {len(rows)} clips; the means are over the rest")
     print(

@@ -14,6 +14,7 @@ from worldmodel.perception.regions import MAX_REGIONS
 from worldmodel.perception.state import either
 from worldmodel.perception.votes import consensus, kinship
 
+LONG_AWAY = 8  # Frames.
 NEVER = -1e4  # The logit of a slot that takes no part.
 
 
@@ -46,14 +47,13 @@ class Contest:
     def read(self, attention: Tensor) -> tuple[Tensor, Tensor]:
         return self.corrector.read(attention, self.appearance, self.cells)
 
-    def fit(self, looks: Tensor, pose: Tensor, palette: Tensor, lost: Tensor) -> Tensor:
+    def fit(self, looks: Tensor, pose: Tensor, palette: Tensor, lost: Tensor, away: Tensor) -> Tensor:
         """Logits (B, K, M). A slot that has lost its object looks everywhere, but only for a likeness."""
         corrector, rules = self.corrector, self.rules
         affinity = corrector.affinity(corrector.keys(looks), self.keys) + rules.colour * likelihood(palette, self.cells)
         spotlight = corrector.spotlight(pose, self.cells)
-        return affinity + either(
-            lost, spotlight.clamp(min=-rules.furthest) - (rules.recall - affinity).relu(), spotlight
-        )
+        wanted = rules.recall + rules.rival * (away / LONG_AWAY).clamp(max=1)[..., None]
+        return affinity + either(lost, spotlight.clamp(min=-rules.furthest) - (wanted - affinity).relu(), spotlight)
 
     def attend(self, logits: Tensor, taking_part: Tensor, no_slot: float) -> Outcome:
         """Each slot is kept to the region, and within it to the vote, that it has most of."""

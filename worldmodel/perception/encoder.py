@@ -46,7 +46,7 @@ class Encoder(nn.Module):
         corrector, rules = self.corrector, self.lifecycle
         contest = Contest(corrector, rules, grid, appearance_grid)
         expected_looks, expected_pose = self.predictor(state, direction)
-        logits = contest.fit(expected_looks, expected_pose, state.palette, state.held | ~state.visible)
+        logits = contest.fit(expected_looks, expected_pose, state.palette, state.held | ~state.visible, state.away)
         shares, _, visible = contest.attend(logits, state.alive, rules.unexplained)
         held = state.held if hold is None else hold(contest.presence(shares), (expected_pose - state.pose)[..., :2])
         # A followed slot searches partly with what it has just read, so an object that turns a new face is not taken
@@ -55,7 +55,7 @@ class Encoder(nn.Module):
         looks = either(lost, expected_looks, (expected_looks + reading) / 2)
         pose = either(visible & ~held, pose, expected_pose)
         with torch.no_grad():
-            logits = contest.fit(looks, pose, state.palette, lost)
+            logits = contest.fit(looks, pose, state.palette, lost, state.away)
             shares, _, visible = contest.attend(logits, visible | held, rules.unexplained)
             showing = state._replace(visible=visible)
             seeds, returned = births(corrector, contest.keys, shares[:, 0], contest.cells, showing, rules)
@@ -66,7 +66,7 @@ class Encoder(nn.Module):
         seed_looks, seed_pose = contest.read(seeds)
         looks, pose, held = either(seeded, seed_looks, looks), either(seeded, seed_pose, pose), held & ~born
         outcome = contest.attend(
-            contest.fit(looks, pose, state.palette, lost & ~born), state.alive | seeded, LAST_RESORT
+            contest.fit(looks, pose, state.palette, lost & ~born, state.away), state.alive | seeded, LAST_RESORT
         )
         with torch.no_grad():
             taker, kept, state = merges(contest, outcome, looks, state)
@@ -90,6 +90,7 @@ class Encoder(nn.Module):
             visible=visible,
             held=held & kept,
             seen=state.seen + visible,
+            away=(state.away + 1) * ~updated,
             idle=(state.idle + 1) * ~visible,
             palette=either(updated, palette, state.palette),
         )

@@ -22,6 +22,7 @@ class LifecycleConfig:
     most_dissent: float = 5.0  # up to this.
     furthest: float = 4.0  # The most that distance takes off the logit of a slot that has lost sight of its object.
     recall: float = 0.0  # The affinity above which such a slot, and not a new one, is given an unexplained object.
+    rival: float = 3.5  # How much more it needs, once it has long been away, to compete with other slots.
     unexplained: float = -5.5  # The logit below which a cell counts as unexplained.
     least_visible: float = 0.6  # Cells' worth of figure that keep a slot visible, or that start one in a new region.
     least_split: float = 2.0  # Cells' worth that start a slot in a region that already has one;

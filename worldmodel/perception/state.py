@@ -28,6 +28,7 @@ class State(NamedTuple):
     held: Tensor  # (B, K): TEN takes its object to be hidden, and its appearance is kept as it was
     seen: Tensor  # (B, K): frames on which it was visible
     idle: Tensor  # (B, K): frames since it was last visible
+    away: Tensor  # (B, K): frames since it was last visible and not held
     apart: Tensor  # (B, K, K): frames on which two slots were seen apart
     bond: Tensor  # (B, K, K): the evidence, from the frames on which two slots touched, that they share an object
     palette: Tensor  # (B, K, 4, 4), the moments of its colours
@@ -48,6 +49,7 @@ class State(NamedTuple):
             zeros.bool(),
             zeros,
             zeros + 1e4,
+            zeros,
             apart,
             apart,
             zeros.new_zeros(batch, slots, 4, 4),

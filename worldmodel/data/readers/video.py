@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from io import SEEK_END
+from itertools import islice
 from pathlib import Path
 from typing import IO
 
@@ -11,7 +12,7 @@ import av
 import numpy as np
 from av.container import InputContainer
 
-from worldmodel.data.clips import MODEL_FPS, Clip, Lazy
+from worldmodel.data.clips import FASTEST, MODEL_FPS, Clip, Lazy
 from worldmodel.errors import WorldModelError
 from worldmodel.files import digest
 
@@ -32,15 +33,19 @@ def _opened(opener: Opener, name: object) -> Iterator[tuple[InputContainer, IO[b
 
 
 def _rate(container: InputContainer) -> float:
+    """Browsers' and screen recorders' files state no rate, or their clock's. Then the first frames' times give it."""
     stream = container.streams.video[0]
-    return float(stream.average_rate or stream.guessed_rate or MODEL_FPS)
+    if stream.average_rate and stream.average_rate < FASTEST:
+        return float(stream.average_rate)
+    times = [packet.pts * packet.time_base for packet in islice(container.demux(stream), 120) if packet.pts is not None]
+    return (len(times) - 1) / float(max(times) - min(times)) if len(set(times)) > 1 else MODEL_FPS
 
 
 def _upright(frame: av.VideoFrame) -> np.ndarray:
     return np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
 
 
-def _decode(opener: Opener, name: object) -> Iterator[Lazy]:
+def _decode(opener: Opener, name: object, fps: float) -> Iterator[Lazy]:
     with _opened(opener, name) as (container, file):
         stream, kind, count, end, whole = container.streams.video[0], container.format.name, 0, 0.0, True
         for packet in container.demux():
@@ -55,7 +60,7 @@ def _decode(opener: Opener, name: object) -> Iterator[Lazy]:
             file.seek(max(0, file.seek(0, SEEK_END) - 4096))
             whole &= file.read().rstrip(b"\0\r\n ").endswith(b"\0;")
         elif "matroska" in kind:
-            whole &= (container.duration or 0) / av.time_base < end + max(0.1, 1.5 / _rate(container))
+            whole &= (container.duration or 0) / av.time_base < end + max(0.1, 1.5 / fps)
         elif kind == "avi":
             whole &= count >= stream.frames
         else:
@@ -67,7 +72,8 @@ def _decode(opener: Opener, name: object) -> Iterator[Lazy]:
 def stream_clip(opener: Opener, name: str, content: Callable[[], str], shown: object) -> Clip:
     """`shown` is what errors call it."""
     with _opened(opener, shown) as (container, _):
-        return Clip(name, partial(_decode, opener, shown), content, _rate(container))
+        fps = _rate(container)
+    return Clip(name, partial(_decode, opener, shown, fps), content, fps)
 
 
 def video_clip(path: Path, name: str) -> Clip:
