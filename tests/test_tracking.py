@@ -48,6 +48,12 @@ def test_frames_between_the_models_steps_are_interpolated(model, discs):
     assert np.abs([ndimage.center_of_mass(mask == slot)[::-1] for mask in tracks.masks] - path).max() < 1.5
 
 
+def test_what_runs_out_of_the_image_and_never_changes_is_scenery_once_something_moves(model, discs):
+    tracks = model.track(np.stack([discs([(6, 60), (150, 60), (60 + 10 * t, 170)]) for t in range(4)]))
+    slots = tracks.masks[0, [60, 60, 170], [8, 150, 60]]
+    assert tracks.is_object[[0, -1]][:, slots].tolist() == [[True, True, True], [False, True, True]]
+
+
 def test_a_stream_answers_before_the_video_ends(model, discs):
     numbers = count()
     list(islice(model.stream(discs([(60, 60)]) for _ in numbers), 3))

@@ -44,9 +44,7 @@ def _parser() -> ArgumentParser:
     for sub in (plan, predict):
         source = sub.add_mutually_exclusive_group()
         source.add_argument("--video", "--data", dest="data", type=Path, metavar="PATH", help=DATA)
-        source.add_argument(
-            "--scene", default="tabletop", help="or generate: tabletop (default), thrown or novel"
-        )
+        source.add_argument("--scene", default="tabletop", help="or generate: tabletop (default), thrown or novel")
 
     track = command("track", "Find a video's objects, follow them through occlusions, and record it.")
     source = track.add_mutually_exclusive_group(required=True)
