@@ -6,4 +6,4 @@ training:
   encoder: {steps: 100, learning_rate: 5e-4, weight_decay: 0}
   walker: {steps: 30, learning_rate: 2e-3}
   walker_loss: {clips: 24}
-  dynamics: {steps: 500, learning_rate: 1e-3, weight_decay: 0}
+  dynamics: {steps: 100, learning_rate: 2e-4, weight_decay: 0}
