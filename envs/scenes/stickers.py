@@ -31,7 +31,7 @@ def _view(rng: Generator, size: int) -> np.ndarray:
     )
     where = np.stack([np.arctan2(y, x) / (2 * np.pi) + 0.5, np.arctan2(np.hypot(x, y), z) / np.pi], -1)
     where = (where * panorama.shape[1::-1]).astype(np.float32)
-    view = cv2.remap(panorama, where, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_WRAP).clip(0, 1)
+    view = cv2.remap(panorama, where[..., 0], where[..., 1], cv2.INTER_CUBIC, borderMode=cv2.BORDER_WRAP).clip(0, 1)
     return view[..., rng.permutation(3)] if rng.random() < 0.2 else view
 
 
