@@ -1,6 +1,6 @@
 """The agents' encoder beside the video model's, on play in Push with five objects.
 
-python benchmarks/agent_encoders.py [EPISODES]
+python -m benchmarks.agent_encoders [EPISODES]
 """
 
 import sys

@@ -1,6 +1,6 @@
 """Compare kinds of patch features on tuning scenes, and draw them on any clips given.
 
-    python benchmarks/backbones.py FEATURE_CACHE OUT.png [CLIP ...]
+    python -m benchmarks.backbones FEATURE_CACHE OUT.png [CLIP ...]
 
 The student is a small convolutional network, distilled here for two minutes from the debiased features in the cache.
 """

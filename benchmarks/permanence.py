@@ -1,4 +1,4 @@
-"""The share of tracking time that TEN and the walker take: `python benchmarks/permanence.py`."""
+"""The share of tracking time that TEN and the walker take: `python -m benchmarks.permanence`."""
 
 import time
 from collections.abc import Callable

@@ -4,6 +4,6 @@ from planners.cem import CEM, ICEM
 from planners.gradient import GradientDescent
 from planners.hybrid import Hybrid
 from planners.mppi import MPPI
-from planners.protocol import Planner, Problem, Solution
+from planners.protocol import NoFiniteCostError, Planner, Problem, Solution
 
-__all__ = ["CEM", "ICEM", "MPPI", "GradientDescent", "Hybrid", "Planner", "Problem", "Solution"]
+__all__ = ["CEM", "ICEM", "MPPI", "GradientDescent", "Hybrid", "NoFiniteCostError", "Planner", "Problem", "Solution"]

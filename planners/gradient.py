@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
-from planners.protocol import Problem, Solution
+from planners.protocol import MOST_CANDIDATES, Problem, Solution
 
 
 @dataclass
@@ -15,8 +15,8 @@ class GradientDescent:
     smoothness: float = 0.0  # Of the random starts, as for the sampling planners.
 
     def __post_init__(self) -> None:
-        if self.iterations < 0 or self.starts < 1:
-            raise ValueError(f"gradient descent needs iterations >= 0 and starts >= 1, not {self}")
+        if self.iterations < 0 or not 1 <= self.starts <= MOST_CANDIDATES:
+            raise ValueError(f"gradient descent needs iterations >= 0 and 1 to {MOST_CANDIDATES} starts, not {self}")
 
     def solve(self, problem: Problem, generator: torch.Generator) -> Solution:
         best = Solution(problem.start)

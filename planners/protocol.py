@@ -8,6 +8,12 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+MOST_CANDIDATES = 100_000  # In one iteration.
+
+
+class NoFiniteCostError(ValueError):
+    pass
+
 
 def _colouring(length: int, smoothness: float) -> Tensor:
     """The matrix that turns white noise into cosines whose power falls with frequency, at unit variance."""
@@ -64,7 +70,7 @@ class Solution:
 
     def checked(self) -> "Solution":
         if math.isinf(self.cost):
-            raise ValueError("no candidate plan had a finite cost")
+            raise NoFiniteCostError("no candidate plan had a finite cost")
         return self
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from planners.protocol import Problem, Solution
+from planners.protocol import MOST_CANDIDATES, Problem, Solution
 
 
 @dataclass
@@ -18,8 +18,8 @@ class Sampler(ABC):
     smoothness: float = 0.0  # The noise's power falls with frequency to this power, along the first axis. 0 is white.
 
     def __post_init__(self) -> None:
-        if self.iterations < 1 or self.samples < 1:
-            raise ValueError(f"a planner needs at least one iteration and one sample, not {self}")
+        if self.iterations < 1 or not 1 <= self.samples <= MOST_CANDIDATES:
+            raise ValueError(f"a planner needs at least one iteration, and 1 to {MOST_CANDIDATES} samples, not {self}")
 
     @abstractmethod
     def weights(self, costs: Tensor) -> Tensor:

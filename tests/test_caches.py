@@ -57,9 +57,9 @@ def numbered(count, fault=None):
 def test_a_long_clip_is_cached_in_pieces_and_resumes_by_piece(tmp_path):
     backbone, count = MeanColour(), 3 * PIECE + 5
     with pytest.raises(KeyboardInterrupt):
-        cache_features({"a": lambda: numbered(count, KeyboardInterrupt)}, backbone, tmp_path)
+        cache_features({"a": lambda: numbered(count, KeyboardInterrupt)}, backbone.config, lambda: backbone, tmp_path)
     for _ in range(2):
-        store = cache_features({"a": lambda: numbered(count)}, backbone, tmp_path)
+        store = cache_features({"a": lambda: numbered(count)}, backbone.config, lambda: backbone, tmp_path)
     pieces = [store.read(clip, "features") @ [1, 256, 0] for clip in store.clips()]
     assert [len(piece) for piece in pieces] == [PIECE, PIECE, PIECE + 5]
     assert np.concatenate(pieces).tolist() == list(range(count))
@@ -68,7 +68,7 @@ def test_a_long_clip_is_cached_in_pieces_and_resumes_by_piece(tmp_path):
 
 def test_nothing_of_a_damaged_clip_stays_in_a_cache(tmp_path):
     with pytest.raises(WorldModelError):
-        cache_features({"a": lambda: numbered(3 * PIECE, WorldModelError)}, MeanColour(), tmp_path)
+        cache_features({"a": lambda: numbered(3 * PIECE, WorldModelError)}, MeanColour.config, MeanColour, tmp_path)
     assert Store(tmp_path, "features").clips() == []
 
 

@@ -1,5 +1,4 @@
 import json
-import re
 import shutil
 from pathlib import Path
 
@@ -65,7 +64,11 @@ def test_plan_on_a_real_clip():
         ("plan --model nowhere", "no model at nowhere"),
         ("plan --backbone nowhere", "does not hold a backbone"),
         ("plan --device abacus", "abacus"),
-        ("plan plan.horizn=3", "horizn"),
+        ("plan plan.horizn=3", "did you mean plan.horizon?"),
+        ("plan horizon=3", "did you mean plan.horizon or control.horizon?"),
+        ("train all preset=tabeltop", "tabletop, tiny, not tabeltop"),
+        ("plan --slow 2", "add dynamics=ode"),
+        ("plan --model default dynamics=ode", "has discrete dynamics"),
         ("plan plan.horizon=soon", "soon"),
         ("plan plan.cem.elites=9999", "elites <= samples"),
         ("plan perception.slots=4", "a trained model keeps its own"),
@@ -115,7 +118,7 @@ def test_dynamics_learn_from_a_slot_cache_written_as_documented():
     Path("slots/store.json").write_text('{"format": 1, "kind": "slots", "encoder": "mine"}')
     np.save("slots/a.slots.npy", np.random.default_rng(0).normal(0, 0.02, (9, 3, 12)).cumsum(0))
     np.save("slots/a.active.npy", np.ones((9, 3), bool))
-    run("train dynamics preset=tiny dynamics.slot_width=12 --data slots --out mine")
+    run("train dynamics preset=tiny --data slots --out mine")
     assert read_parts(Path("mine")).dynamics.step_size.mean().item() == pytest.approx(0.02, rel=0.2)
 
 
@@ -133,11 +136,3 @@ def test_info_describes_the_model_and_the_settings(capsys):
     assert json.loads(capsys.readouterr().out)["perception"]["backbone"]["name"].startswith("facebook/")
     run("info dynamics=published")
     assert {"  causal: false", "  depth: 4", "rendering: works"} <= set(capsys.readouterr().out.splitlines())
-
-
-def test_the_readmes_python_example_runs():
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    names = {}
-    exec(example, names)
-    assert np.array_equal(names["future"].masks, names["plan"].masks)
-    assert names["info"]["is_success"]

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from worldmodel import WorldModelError
 from worldmodel.dynamics.block import Block, Memory
-from worldmodel.dynamics.ocvp import OCVP, DynamicsConfig, observed_actions
+from worldmodel.dynamics.config import DynamicsConfig
+from worldmodel.dynamics.ocvp import OCVP, observed_actions
 from worldmodel.dynamics.rollout import Rollout
 
 
@@ -98,3 +99,9 @@ def test_slots_are_interchangeable_and_inactive_ones_have_no_effect():
 def test_a_reach_beyond_the_training_length_is_refused():
     with pytest.raises(WorldModelError, match="exceeds the window"):
         DynamicsConfig(depth=4, band=4, window=14)
+
+
+def test_rough_rollouts_stay_within_a_tenth_of_a_pixel(model, seen):
+    rollout = Rollout(model.dynamics, seen.slots, seen.active, torch.ones(16, dtype=torch.bool))
+    actions = 0.03 * torch.randn(64, 10, 16, 4, generator=torch.Generator().manual_seed(0))
+    assert 64 * (rollout(actions, rough=True) - rollout(actions))[..., -4:-2].abs().mean() < 0.1

@@ -1,3 +1,5 @@
+from itertools import permutations
+
 import numpy as np
 import pytest
 import torch
@@ -7,7 +9,7 @@ from scipy.stats import binomtest
 from sklearn.metrics import adjusted_rand_score, jaccard_score
 
 from worldmodel.control.measures import outcome
-from worldmodel.evaluation.segmentation import count_table, fg_ari, mbo
+from worldmodel.evaluation.segmentation import ari, count_table, fg_ari, mbo, miou
 from worldmodel.evaluation.summary import summarise
 
 
@@ -20,6 +22,12 @@ def test_segmentation_scores_match_scikit_learn(seed, objects, noise):
     assert fg_ari(table) == pytest.approx(adjusted_rand_score(truth[truth > 0], masks[truth > 0]))
     best = [max(jaccard_score(truth == i, masks == k) for k in range(6)) for i in np.unique(truth[truth > 0])]
     assert mbo(table) == pytest.approx(np.mean(best))
+    assert ari(table) == pytest.approx(adjusted_rand_score(truth, masks))
+    ious = [[jaccard_score(truth == i, masks == k) for k in range(6)] for i in np.unique(truth[truth > 0])]
+    pairings = permutations(range(6), len(ious))
+    assert miou(table) == pytest.approx(
+        max(np.mean([row[k] for row, k in zip(ious, ks, strict=True)]) for ks in pairings)
+    )
 
 
 def test_intervals():

@@ -1,20 +1,24 @@
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load_file
 from torch import nn
 
 from worldmodel import WorldModelError
-from worldmodel.dynamics.ocvp import OCVP, DynamicsConfig
+from worldmodel.dynamics.config import DynamicsConfig
+from worldmodel.dynamics.ocvp import OCVP
 from worldmodel.perception.decoder import Decoder
 from worldmodel.perception.encoder import Encoder
 from worldmodel.perception.grid import make_grid
 from worldmodel.perception.lifecycle import LifecycleConfig
 from worldmodel.perception.regions import connected_regions
+from worldmodel.perception.transition import TransitionConfig
 from worldmodel.training.config import DynamicsLoss, EncoderLoss, Schedule
 from worldmodel.training.dynamics import DynamicsObjective
-from worldmodel.training.encoder import EncoderObjective, contrast_loss
+from worldmodel.training.encoder import EncoderObjective
 from worldmodel.training.loop import Objective, fit
 from worldmodel.training.motion import FIGURE, GROUND, UNSURE, motion_labels
+from worldmodel.training.slot_losses import contrast_loss
 
 CPU = torch.device("cpu")
 
@@ -56,8 +60,28 @@ def test_divergence_is_reported(tmp_path):
         fit(Line(), lambda rng, size: [torch.full((1, 1), 1e30)], Schedule(), tmp_path, 0, CPU)
 
 
+def test_a_run_that_diverges_late_keeps_its_last_good_weights(tmp_path):
+    drawn, line = [], Line()
+
+    def spoilt(rng, size):
+        drawn.append(size)
+        return [points(rng, size)[0] * (1e6 if len(drawn) > 230 else 1)]
+
+    with pytest.raises(WorldModelError, match=r"diverged at step 230.*weights of step 200 are kept"):
+        fit(line, spoilt, Schedule(steps=300, learning_rate=0.1, weight_decay=0), tmp_path, 0, CPU)
+    assert load_file(tmp_path / "checkpoint.safetensors")["model/line.weight"].item() == pytest.approx(2, abs=0.05)
+
+
+def test_the_published_schedule_warms_up_and_halves():
+    schedule = Schedule(100_000, learning_rate=4e-4, warm_up=0.025, decay="halving")
+    for step in (100, 2500, 50_000, 99_999):
+        assert schedule.rate(step) == pytest.approx(4e-4 * min(step / 2500, 0.5 ** ((step - 2500) / 97500)), rel=0.01)
+
+
 def test_the_contrastive_loss_of_orthogonal_slots():
-    assert contrast_loss(torch.eye(3), 5 * torch.eye(3), 0.5).item() == pytest.approx(np.log(1 + 2 * np.exp(-2)))
+    assert contrast_loss(
+        torch.eye(4)[None], 5 * torch.eye(4)[None], torch.tensor([[True, True, False, True]]), 0.5
+    ).item() == pytest.approx(np.log(1 + 2 * np.exp(-2)))
 
 
 def moving_squares(frames=4):
@@ -78,11 +102,11 @@ def moving_squares(frames=4):
 
 
 def test_the_backward_stream_starts_detached_and_has_its_own_direction_embedding():
-    batch, encoder = moving_squares(), Encoder(6, 8, 5, LifecycleConfig())
+    batch, encoder = moving_squares(), Encoder(6, 8, 5, LifecycleConfig(), TransitionConfig())
     streams = encoder.predictor.appearance, encoder.predictor.position
     for stream in streams:
         nn.init.normal_(stream.head.weight, std=0.1)
-    terms = EncoderObjective(encoder, Decoder(8, 8, 6), EncoderLoss())(*batch)
+    terms = EncoderObjective(encoder, Decoder(8, 8, 6), EncoderLoss(), 64)(*batch)
     for prefix, used in (("", 0), ("backward_", 1)):
         loss = terms[f"{prefix}reconstruction"] + terms[f"{prefix}prediction"]
         for gradient in torch.autograd.grad(loss, [stream.direction for stream in streams], retain_graph=True):
@@ -92,14 +116,18 @@ def test_the_backward_stream_starts_detached_and_has_its_own_direction_embedding
 
 def test_clips_without_objects_give_a_finite_loss():
     features, cells, regions = moving_squares()
-    objective = EncoderObjective(Encoder(6, 8, 5, LifecycleConfig()), Decoder(8, 8, 6), EncoderLoss())
+    objective = EncoderObjective(
+        Encoder(6, 8, 5, LifecycleConfig(), TransitionConfig()), Decoder(8, 8, 6), EncoderLoss(), 64
+    )
     sum(objective(features, 0 * cells, 0 * regions).values()).backward()
     assert all(parameter.grad.isfinite().all() for parameter in objective.parameters())
 
 
 def test_mixed_precision_gives_nearly_the_same_losses():
     squares, slots = moving_squares(), 0.02 * torch.randn(2, 6, 3, 64).cumsum(1)
-    encoding = EncoderObjective(Encoder(6, 8, 5, LifecycleConfig()), Decoder(8, 8, 6), EncoderLoss())
+    encoding = EncoderObjective(
+        Encoder(6, 8, 5, LifecycleConfig(), TransitionConfig()), Decoder(8, 8, 6), EncoderLoss(), 64
+    )
     moving = DynamicsObjective(OCVP(DynamicsConfig()), DynamicsLoss())
     nn.init.normal_(moving.dynamics.head.weight, std=0.1)
     for objective, batch in ((encoding, squares), (moving, (torch.ones(2, 6, 3, dtype=torch.bool), slots))):

@@ -1,18 +1,28 @@
 """Choosing where to compute."""
 
+import os
+
 import torch
 
+from worldmodel import ranks
 from worldmodel.errors import WorldModelError
 
 
 def choose_device(name: str) -> torch.device:
-    """`auto` is CUDA where there is one, and otherwise the CPU."""
+    """`auto` is CUDA where there is one, and otherwise the CPU. Under `torchrun`, each rank has its own GPU."""
     if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name == "cuda" and ranks.launched():
+        name = f"cuda:{os.environ['LOCAL_RANK']}"
     try:
         return torch.empty(0, device=name).device
     except (RuntimeError, AssertionError, ImportError) as error:
         raise WorldModelError(f"cannot use the device {name!r}: {str(error).splitlines()[0]}") from error
+
+
+def fast_bfloat16(device: torch.device) -> bool:
+    """Whether this device multiplies bfloat16 matrices in hardware."""
+    return torch.cuda.is_bf16_supported(including_emulation=False) if device.type == "cuda" else native_bfloat16()
 
 
 def native_bfloat16() -> bool:

@@ -7,3 +7,8 @@ class WorldModelError(Exception):
 
 class NoObjectError(WorldModelError):
     """There is nothing to arrange."""
+
+
+def check_choice(key: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise WorldModelError(f"{key} must be {', '.join(choices[:-1])} or {choices[-1]}, not {value}")

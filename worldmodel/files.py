@@ -1,26 +1,75 @@
 """Writing files so that an interrupted run never leaves half of one."""
 
+import errno
 import hashlib
 import json
-import os
+import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
+from filelock import FileLock, Timeout
+
+from worldmodel import ranks
 from worldmodel.errors import WorldModelError
+
+LOCK, PARTIAL = ".lock", re.compile(r"\.partial-[0-9a-f]{12}\..+")
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a hidden neighbour of `path`, which replaces it once written."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{os.getpid()}.{path.name}")
+    partial = path.with_name(f".partial-{uuid4().hex[:12]}{path.suffix or '.'}")
     try:
         yield partial
         partial.replace(path)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, None):  # NumPy gives no number.
+            raise
+        raise WorldModelError(f"cannot write {path}; the disk may be full ({error.strerror or error})") from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _sweep_up(folder: Path) -> None:
+    """Remove the half-written files of a run that was killed."""
+    for inner in (folder, *folder.glob("features"), *folder.glob("work/*/")):
+        for path in inner.glob(".partial-*"):
+            if PARTIAL.fullmatch(path.name):
+                path.unlink()
+
+
+@contextmanager
+def occupied(folder: Path) -> Iterator[None]:
+    """Keep other runs out. The lock ends with its process, however that ends."""
+    new = [path for path in (folder, *folder.parents) if not path.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        (lock := FileLock(folder / LOCK)).acquire(blocking=False)
+    except Timeout as error:
+        raise WorldModelError(f"another run is writing to {folder}; wait for it, or give another --out") from error
+    try:
+        _sweep_up(folder)
+        yield
+    finally:
+        lock.release()
+        with suppress(OSError):  # A run that wrote nothing leaves no folder.
+            if new and all(path.name == LOCK for path in folder.iterdir()):
+                (folder / LOCK).unlink(missing_ok=True)
+                for path in new:
+                    path.rmdir()
+
+
+@contextmanager
+def turn(folder: Path) -> Iterator[None]:
+    """Wait until no other run is working on this folder. The ranks of one run go in together."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_name(f".{folder.name}{LOCK}")) if ranks.index() == 0 else nullcontext():
+        ranks.wait()
+        yield
 
 
 def digest(*paths: Path) -> str:

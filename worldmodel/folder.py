@@ -6,17 +6,19 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, get_type_hints
 
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import nn
 
 from worldmodel.control.agent_model import AgentConfig, AgentModel
 from worldmodel.data.caching import PREPROCESSING
-from worldmodel.dynamics.ocvp import OCVP, DynamicsConfig
+from worldmodel.dynamics.config import DynamicsConfig
+from worldmodel.dynamics.forms import AnyDynamics, build_dynamics
 from worldmodel.errors import WorldModelError
-from worldmodel.files import atomic, read_json, write_json
+from worldmodel.files import read_json, write_json
 from worldmodel.perception.config import PerceptionConfig
 from worldmodel.perception.forms import AnyPerception, build_perception
 from worldmodel.perception.walker import Walker, WalkerConfig
+from worldmodel.weights import load_strictly, write_tensors
 
 FORMAT = 1
 BUNDLED = Path(__file__).parent / "models"
@@ -26,7 +28,7 @@ T = TypeVar("T")
 
 class Parts(NamedTuple):
     perception: AnyPerception | None
-    dynamics: OCVP | None
+    dynamics: AnyDynamics | None
     agent: AgentModel | None = None
     walker: Walker | None = None
 
@@ -49,7 +51,9 @@ def _build(kind: type[T], values: dict[str, Any]) -> T:
 
 def read_description(folder: Path) -> dict[str, Any]:
     description = read_json(folder / "model.json")
-    if not isinstance(description, dict) or description.get("format") != FORMAT:
+    if not isinstance(description, dict) or not {"format", "commands"} <= set(description):
+        raise WorldModelError(f"the model.json of {folder} is not one of worldmodel's")
+    if description["format"] != FORMAT:
         raise WorldModelError(f"{folder} is not a model in format {FORMAT}; it may need a newer worldmodel")
     return description
 
@@ -62,14 +66,15 @@ def read_parts(folder: Path) -> Parts:
             return None
         try:
             built = module(_build(config, description[name]))
-            built.load_state_dict(load_file(folder / f"{name}.safetensors"))
-        except (OSError, SafetensorError, RuntimeError, KeyError, TypeError, AttributeError) as error:
+            path = folder / f"{name}.safetensors"
+            load_strictly(built, load_file(path), path, f"the {name} that model.json describes")
+        except (OSError, SafetensorError, RuntimeError, KeyError, TypeError, ValueError, AttributeError) as error:
             raise WorldModelError(f"the {name} of {folder} is damaged: {str(error).splitlines()[0]}") from error
         return built.eval().requires_grad_(False)
 
     return Parts(
         part("perception", build_perception, PerceptionConfig),
-        part("dynamics", OCVP, DynamicsConfig),
+        part("dynamics", build_dynamics, DynamicsConfig),
         part("agent", AgentModel, AgentConfig),
         part("walker", Walker, WalkerConfig),
     )
@@ -92,6 +97,5 @@ def write_parts(folder: Path, parts: Parts, *commands: str) -> None:
     for name, module in parts._asdict().items():
         if module is not None:
             description[name] = asdict(module.config)
-            with atomic(folder / f"{name}.safetensors") as partial:
-                save_file({key: value.contiguous() for key, value in module.state_dict().items()}, partial)
+            write_tensors(folder / f"{name}.safetensors", module.state_dict())
     write_json(folder / "model.json", description)

@@ -17,7 +17,7 @@ from worldmodel.control.imagination import LONGEST_HORIZON, Arrangement, PlanCon
 from worldmodel.control.measures import mask_centres
 from worldmodel.data.clips import MODEL_FPS, check_frames, check_rate
 from worldmodel.devices import choose_device
-from worldmodel.dynamics.ocvp import OCVP
+from worldmodel.dynamics.forms import AnyDynamics
 from worldmodel.dynamics.rollout import Rollout
 from worldmodel.errors import NoObjectError, WorldModelError
 from worldmodel.folder import DEFAULT_MODEL, locate, read_parts
@@ -41,7 +41,7 @@ class WorldModel:
     def __init__(
         self,
         perception: AnyPerception,
-        dynamics: OCVP | None,
+        dynamics: AnyDynamics | None,
         walker: Walker | None = None,
         backbone: str | Path | None = None,
         permanence: PermanenceConfig | None = None,
@@ -72,7 +72,12 @@ class WorldModel:
         return self._dynamics is not None
 
     @property
-    def dynamics(self) -> OCVP:
+    def can_plan(self) -> bool:
+        """A plan is made of position changes."""
+        return self.can_imagine and self.dynamics.config.action == "position" and self.perception.config.has_positions
+
+    @property
+    def dynamics(self) -> AnyDynamics:
         if self._dynamics is None:
             raise WorldModelError("this model has no dynamics, so it can only track; see `worldmodel train dynamics`")
         return self._dynamics
@@ -81,8 +86,8 @@ class WorldModel:
     def backbone(self) -> Backbone:
         return Backbone(self.perception.config.backbone, self._backbone_folder).to(self.perception.device)
 
-    def tracker(self) -> AnyTracker:
-        return build_tracker(self.perception, self.walker, self.permanence)
+    def tracker(self, boxes: Tensor | None = None) -> AnyTracker:
+        return build_tracker(self.perception, self.walker, self.permanence, boxes)
 
     def encode(self, frames: np.ndarray, tracker: AnyTracker | None = None) -> Observation:
         """The slots of every frame. To encode a clip in pieces, pass the same `model.tracker()` with each."""
@@ -106,18 +111,38 @@ class WorldModel:
         return Tracks(*map(np.stack, zip(*rows, strict=True)))
 
     @torch.no_grad()
-    def rollout(self, clip: np.ndarray | Observation, actions: np.ndarray | None = None, horizon: int = 10) -> Future:
-        """Imagine `horizon` steps with no actions, or one step per action (H, K, 4). NaN leaves a slot to the model."""
-        seen, layout = self.observe(clip), (self.perception.config.slots, POSE)
-        if not 1 <= (horizon if actions is None else len(actions)) <= LONGEST_HORIZON:
-            raise WorldModelError(f"a rollout takes 1 to {LONGEST_HORIZON} steps")
-        given = seen.slots.new_tensor(np.full((horizon, *layout), np.nan) if actions is None else np.array(actions))
-        if given.shape[1:] != layout or (given.abs() > given.new_tensor([2, 2, 5, 5])).any():
+    def rollout(
+        self,
+        clip: np.ndarray | Observation,
+        actions: np.ndarray | None = None,
+        horizon: int = 10,
+        fps: float = MODEL_FPS,
+        slow: int = 1,
+    ) -> Future:
+        """Imagine `horizon` frames with no actions, or one frame per action (H, K, 4). NaN leaves a slot to the model.
+
+        Continuous dynamics also take a clip at any `fps`, and give `slow` steps for each of its frames.
+        """
+        dynamics, layout = self.dynamics, (self.perception.config.slots, self.dynamics.action_width)
+        if not dynamics.config.continuous and (fps != MODEL_FPS or slow != 1):
             raise WorldModelError(
-                f"actions must have the shape (H, {layout[0]}, {POSE}) and stay within the image, which is 2 wide"
+                "another frame rate, or slow motion, needs continuous dynamics: the model `ode` has them"
             )
-        driven = ~given.isnan().any(-1).all(0)
-        slots = torch.cat([seen.slots[-1:], Rollout(self.dynamics, seen.slots, seen.active, driven)(given[None])[0]])
+        frames = horizon if actions is None else len(actions)
+        if not (frames >= 1 and slow >= 1 and frames * max(slow, MODEL_FPS / check_rate(fps)) <= LONGEST_HORIZON):
+            raise WorldModelError(f"a rollout takes 1 to {LONGEST_HORIZON} steps, those of slow motion included")
+        seen = self.observe(clip)
+        given = seen.slots.new_tensor(np.full((horizon, *layout), np.nan) if actions is None else np.array(actions))
+        if (
+            given.shape[1:] != layout
+            or given.isinf().any()
+            or (given[..., -POSE:].abs() > given.new_tensor([2, 2, 5, 5])).any()
+        ):
+            raise WorldModelError(
+                f"actions must have the shape (H, {layout[0]}, {layout[1]}) and stay within the image, which is 2 wide"
+            )
+        rollout = Rollout(dynamics, seen.slots, seen.active, ~given.isnan().any(-1).all(0), MODEL_FPS / fps)
+        slots = torch.cat([seen.slots[-1:], rollout(given[None], slow)[0]])
         masks = self.perception.decoder.masks(slots, seen.active[-1].expand(len(slots), -1), MASK_SIZE)
         return _future(slots, masks, seen.active[-1])
 
@@ -132,6 +157,8 @@ class WorldModel:
     ) -> Plan:
         """Arrange the last frame's objects. `goal` is a shape's name, points at 128 px, an image or a file."""
         config, wanted = config or PlanConfig(), read_goal(goal)
+        if self.dynamics and not self.can_plan:
+            raise WorldModelError("a plan needs an encoder with a position stream, and position changes as actions")
         solver = config.planner(planner) if isinstance(planner, str) else planner
         seen = self.observe(clip)
         ids, places = self._objects(seen, "the clip's last frame")

@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from worldmodel.errors import WorldModelError
 from worldmodel.perception.checkpoints import nope
 from worldmodel.perception.config import PerceptionConfig
-from worldmodel.perception.published.encoder import HEADS
 from worldmodel.perception.published.pipeline import PublishedPerception
 from worldmodel.perception.walker import LEAST_SIGMA, Walker, WalkerConfig
 from worldmodel.weights import check_shapes, load_strictly, renamed
@@ -18,7 +17,7 @@ from worldmodel.weights import check_shapes, load_strictly, renamed
 SIZES = {"movi_c": 336, "lacater": 518}  # Of the input, by a word in the file's name. The weights do not tell.
 ENCODER_NAMES = {
     r"^feature_mlp": "embed",
-    r"^initial_slots": "start",
+    r"^initial_slots": "start.mean",
     r"mlp_a": "mlp",
     r"(embed|mlp)\.norm": r"\1.0",
     r"\.fc1": ".1",
@@ -30,11 +29,14 @@ ENCODER_NAMES = {
     r"\.q\.": ".query.",
     r"\.k\.": ".key.",
     r"\.v\.": ".value.",
-    r"^predictor\.(appearance|position)\.": r"predictor.\1.0.",
-    r"(appearance|position)_out": r"\1.1",
+    r"(appearance|position)_out": r"\1_head",
     r"appearance_proj": "summary",
-    r"\.attn\.": ".self_attn.",
-    r"qkv\.": "in_proj_",
+    r"\.attn\.": ".attentions.own.",
+    r"out_proj": "out",
+    r"norm1": "norms.own",
+    r"norm2": "norms.mlp",
+    r"linear1": "widen",
+    r"linear2": "narrow",
     r"gamma_proj": "place",
     r"pose_head": "head",
     r"\.layers\.0": ".0",
@@ -57,17 +59,17 @@ def read_encoder(path: Path, size: int | None = None) -> PublishedPerception:
     tensors = renamed(_read(path), ENCODER_NAMES)
     if (size := size or next((size for word, size in SIZES.items() if word in path.name), None)) is None:
         raise WorldModelError(f"the name {path.name} does not tell the size of its input; give --size")
-    slots = 1 + tensors["start"].shape[1:2].numel() if "start" in tensors else 2
+    slots = 1 + tensors["start.mean"].shape[1:2].numel() if "start.mean" in tensors else 2
     perception = PublishedPerception(PerceptionConfig("published", nope(size), slots=slots, decoder_width=1024))
     for part in ("weight", "bias"):
         if (both := tensors.pop(f"decoder.mlp.layers.3.{part}", None)) is not None:
             tensors[f"decoder.features.{part}"], tensors[f"decoder.alpha.{part}"] = both[:-1], both[-1:]
-    load_strictly(perception, tensors, path, "a released iSEE encoder")
-    for name, parameter in perception.requires_grad_(False).predictor.named_parameters():
-        if "in_proj" in name:  # The release multiplies its queries by the root of a head's width. Torch divides by it.
-            queries = parameter[: len(parameter) // 3]
-            queries *= len(queries) / HEADS
-    return perception.eval()
+    for name in [name for name in tensors if ".qkv." in name]:
+        query, key_value = (whole := tensors.pop(name)).tensor_split([len(whole) // 3])
+        tensors |= {name.replace("qkv", "query"): query, name.replace("qkv", "key_value"): key_value}
+    clock = {"predictor.clock.table": perception.predictor.clock.table}  # Zeros: the release has no backward stream.
+    load_strictly(perception, tensors | clock, path, "a released iSEE encoder")
+    return perception.eval().requires_grad_(False)
 
 
 def _load_walk(member: nn.Module, path: Path) -> Tensor:

@@ -1,11 +1,19 @@
-"""Putting other people's tensors into our modules, with none left over and none missing."""
+"""Writing tensors, and putting them into our modules with none left over and none missing."""
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 
+from safetensors.torch import save
 from torch import Tensor, nn
 
 from worldmodel.errors import WorldModelError
+from worldmodel.files import atomic
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
+    with atomic(path) as partial:
+        partial.write_bytes(save({name: value.contiguous().clone() for name, value in tensors.items()}))
 
 
 def renamed(tensors: Mapping[str, Tensor], rules: Mapping[str, str]) -> dict[str, Tensor]:

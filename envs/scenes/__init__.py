@@ -36,8 +36,10 @@ def film(family: str, split: str, seed: int) -> Film:
     return Film(_stream(family, FILMS, split, seed), FILMS[family])
 
 
-def generate(family: str, split: str, seed: int, frames: int = 24, size: int = 224, masks: bool = False) -> Scene:
-    """Simulate and film one scene at 12 fps. Those in `FILMS` keep their own length and size."""
+def generate(
+    family: str, split: str, seed: int, frames: int = 24, size: int = 224, masks: bool = False, fps: int = FPS
+) -> Scene:
+    """Simulate and film one scene. Those in `FILMS` keep their own length, size and rate, and stickers their rate."""
     rng = _stream(family, [*FAMILIES, "stickers", *FILMS], split, seed)
     if family in FILMS:
         whole = Film(rng, FILMS[family])
@@ -48,5 +50,13 @@ def generate(family: str, split: str, seed: int, frames: int = 24, size: int = 2
     stage = Stage(rng)
     fill, effects = FAMILIES[family]
     fill(stage)
-    images, labels = stage.film(frames, FPS, size, masks)
+    images, labels = stage.film(frames, fps, size, masks)
     return Scene(degrade(images, rng, effects) if effects else images, labels)
+
+
+def categories(family: str, split: str, seed: int) -> dict[int, int]:
+    """By the values of a scene's masks, the kind of each object's main part. Only `thrown` has kinds."""
+    if family not in FAMILIES:
+        return {}
+    FAMILIES[family].fill(stage := Stage(_stream(family, FAMILIES, split, seed)))
+    return {value: kind for value, kind in enumerate(stage.kinds, 1) if kind >= 0}

@@ -7,11 +7,13 @@ from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
 SEGMENTS = 16
+KINDS = ["box", "prism", "blob", "bottle", "bowl", "ring"]
 
 
 class Mesh(NamedTuple):
     vertices: np.ndarray  # (V, 3)
     faces: np.ndarray  # (F, 3)
+    kind: int = -1  # Its place in `KINDS`, for a part of a compound.
 
 
 def _revolve(radius: np.ndarray, height: np.ndarray, squareness: float = 1.0, sides: int = SEGMENTS) -> Mesh:
@@ -57,7 +59,7 @@ def _bowl(rng: Generator) -> Mesh:
 
 
 def _part(rng: Generator) -> Mesh:
-    kind = rng.choice(["box", "prism", "blob", "bottle", "bowl", "ring"], p=[0.34, 0.14, 0.22, 0.12, 0.12, 0.06])
+    kind = rng.choice(KINDS, p=[0.34, 0.14, 0.22, 0.12, 0.12, 0.06])
     width, depth, height = rng.uniform(0.3, 1, 3)
     if kind == "box":
         mesh, scale = prism(4), (1.4 * width, 1.4 * depth, 0.8 * height)
@@ -71,7 +73,7 @@ def _part(rng: Generator) -> Mesh:
         mesh, scale = _bowl(rng), (0.8, 0.8, 0.8 * height)
     else:
         mesh, scale = _ring(rng.uniform(0.25, 0.5)), (0.6, 0.6, 0.6)
-    return Mesh(mesh.vertices * scale, mesh.faces)
+    return Mesh(mesh.vertices * scale, mesh.faces, KINDS.index(kind))
 
 
 def compound(rng: Generator) -> list[Mesh]:
@@ -89,7 +91,7 @@ def fitted(parts: list[Mesh]) -> list[Mesh]:
     """Centred, and scaled to a longest side of 2."""
     points = np.concatenate([part.vertices for part in parts])
     middle, half = (points.max(0) + points.min(0)) / 2, np.ptp(points, axis=0).max() / 2
-    return [Mesh((part.vertices - middle) / half, part.faces) for part in parts]
+    return [part._replace(vertices=(part.vertices - middle) / half) for part in parts]
 
 
 def simple(rng: Generator) -> list[Mesh]:

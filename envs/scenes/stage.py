@@ -38,6 +38,7 @@ class Stage:
         self.spec.stat.extent, self.spec.stat.center = 8, [0, 0, 0]
         self.spec.visual.quality.shadowsize, self.spec.visual.quality.offsamples = 512, 0
         self.spec.visual.quality.numquads = 1
+        self.kinds: list[int] = []  # Of each body's main part.
         self._velocities: list[np.ndarray] = []
 
     def material(self, image: np.ndarray, repeat: float | None = None) -> str:
@@ -81,6 +82,7 @@ class Stage:
     ) -> mujoco.MjsBody:
         """One object. `looks` holds the geom attributes of each part."""
         body = self.spec.worldbody.add_body(pos=position, quat=_quaternion(turn))
+        self.kinds.append(parts[0].kind)
         for part, look in zip(parts, looks, strict=True):
             name = f"mesh{len(self.spec.meshes)}"
             mesh = self.spec.add_mesh(name=name, inertia=mujoco.mjtMeshInertia.mjMESH_INERTIA_CONVEX)

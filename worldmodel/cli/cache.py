@@ -14,10 +14,9 @@ def run(arguments: Namespace) -> None:
     settings, device, out = load_settings(arguments.overrides), choose_device(arguments.device), arguments.out
     sources.check_choices(arguments)
     perception = read_perception(arguments.model).to(device) if arguments.model else None
-    backbone = sources.backbone_loader(
-        arguments, (perception.config if perception else settings.perception).backbone, device
-    )
-    store = sources.features(arguments, settings.scenes, backbone, out / "features" if perception else out)
+    config = (perception.config if perception else settings.perception).backbone
+    backbone = sources.backbone_loader(arguments, config, device)
+    store = sources.features(arguments, settings.scenes, config, backbone, out / "features" if perception else out)
     if perception:
         store = cache_slots(store, perception, out)
     write_result(arguments, settings, {"kind": store.meta["kind"], "clips": len(store.clips())})

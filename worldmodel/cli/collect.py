@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from tqdm import tqdm
 
+from worldmodel import ranks
 from worldmodel.cli import sources
 from worldmodel.cli.output import write_arrays, write_result
 from worldmodel.cli.settings import Settings, load_settings
@@ -24,7 +25,7 @@ def _episodes(arguments: Namespace, settings: Settings) -> int:
         claim(arguments.out / "clips.json", {"env": world.name, **settings.env, "steps": settings.agent.play.steps})
         play = OwnPlay(world, replace(settings.agent.play, episodes=arguments.episodes), arguments.seed)
         model, bounds = first_look(play, settings.agent)[0], world.actions
-        for name in tqdm(play.names(arguments.episodes), "collect", unit="episode"):
+        for name in tqdm(ranks.jobs(play.names(arguments.episodes)), "collect", unit="episode"):
             if not (path := arguments.out / f"{name}.npz").exists():
                 frames, _, commands = zip(*played(world, model, int(name), play.config.steps), strict=True)
                 actions = [to_action(command, bounds) for command in commands[:-1]]
@@ -34,10 +35,10 @@ def _episodes(arguments: Namespace, settings: Settings) -> int:
 
 def _scenes(arguments: Namespace, settings: Settings) -> int:
     claim(arguments.out / "clips.json", {"masks": arguments.masks})
-    scenes = sources.scenes(settings.scenes, arguments.seed, arguments.masks)
-    for name, make in tqdm(scenes.items(), "collect", unit="clip"):
-        if not (path := arguments.out / f"{name}.npz").exists():
-            frames, masks = make()
+    scenes = sources.scene_keys(settings.scenes, arguments.seed)
+    for key in tqdm(ranks.jobs(scenes), "collect", unit="clip"):
+        if not (path := arguments.out / f"{sources.scene_name(*key)}.npz").exists():
+            frames, masks = sources.scene(*key[:3], frames=key[3], masks=arguments.masks)
             write_arrays(path, frames=frames, **({} if masks is None else {"masks": masks}))
     return len(scenes)
 
@@ -45,5 +46,6 @@ def _scenes(arguments: Namespace, settings: Settings) -> int:
 def run(arguments: Namespace) -> None:
     settings = load_settings(arguments.overrides, bool(arguments.env))
     count = (_episodes if arguments.env else _scenes)(arguments, settings)
+    ranks.wait()
     write_result(arguments, settings, {"clips": count})
     print(f"{count} clips in {arguments.out}")

@@ -19,7 +19,9 @@ from worldmodel.errors import WorldModelError
 from worldmodel.evaluation import trials
 from worldmodel.evaluation.scores import Scores
 from worldmodel.evaluation.summary import summarise, table
+from worldmodel.viz import plots
 from worldmodel.viz.control import record
+from worldmodel.viz.report import Report
 from worldmodel.viz.video import write_video
 
 STEPS, FPS, OURS = 50, 10, "worldmodel/"
@@ -95,13 +97,18 @@ def run(arguments: Namespace) -> None:
     summaries = {policy: summarise(scores) for policy, scores in rows.items()}
     del summaries["random"]["step_ms"]
     means = {score: estimate["mean"] for score, estimate in summaries["agent"].items()}
+    shown = [score for score in summaries["agent"] if score in summaries["random"]][:4]
+    panels = {
+        name: {policy: [row[name] for row in own if name in row] for policy, own in rows.items()} for name in shown
+    }
     write_result(
         arguments,
         settings,
         {**means, "episodes": arguments.episodes, "scores": summaries, "per_episode": rows["agent"]},
+        Report(arguments.out / "control.mp4", {"Each episode's scores": plots.bars(panels)}, summaries),
     )
     for policy, summary in summaries.items():
         print(f"{policy}\n{table(summary)}")
     if "success" not in means:
         print("the environment does not score this goal; see the recording")
-    print(f"video: {arguments.out / 'control.mp4'}")
+    print(f"video: {arguments.out / 'control.mp4'}\nreport: {arguments.out / 'report.html'}")

@@ -3,21 +3,32 @@
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import islice
 
+import numpy as np
 from tqdm import tqdm
 
+from worldmodel import ranks
 from worldmodel.cli import sources
 from worldmodel.cli.eval_films import FAMILIES, score_films
-from worldmodel.cli.output import write_result
+from worldmodel.cli.output import leading, set_aside, write_result
 from worldmodel.cli.settings import Settings, load_settings
-from worldmodel.data.clips import Clip
+from worldmodel.data.clips import MODEL_FPS, Clip
 from worldmodel.errors import WorldModelError
 from worldmodel.evaluation.boxes import score_targets
 from worldmodel.evaluation.identity import has_trackeval
-from worldmodel.evaluation.scores import score_clip
-from worldmodel.evaluation.summary import Summary, summarise, table
+from worldmodel.evaluation.scores import first_boxes, score_clip
+from worldmodel.evaluation.summary import Summary, by_section, table
 from worldmodel.model import WorldModel
+from worldmodel.perception.backbone import resize
 from worldmodel.perception.figure import MASK_SIZE
+from worldmodel.viz import plots
+from worldmodel.viz.drawing import overlay
+from worldmodel.viz.report import Report
+from worldmodel.viz.video import write_video
+
+SHOWN_FRAMES = 24
+PLOTTED = ("fg_ari", "mbo", "forecast_fg_ari", "error_after_px", "same", "map")
 
 
 def _labelled(clip: Clip, size: int) -> sources.Scene:
@@ -48,14 +59,37 @@ def _score_scenes(arguments: Namespace, settings: Settings, model: WorldModel, f
 def _score_clips(
     arguments: Namespace, settings: Settings, model: WorldModel, clips: Sequence[Callable[[], sources.Scene]]
 ) -> dict[str, Summary]:
-    names = arguments.planner or ["gradient", "cem"] * model.can_imagine
+    names = arguments.planner or ["gradient", "cem"] * model.can_plan
     planners = {planner: settings.plan.planner(planner) for planner in names}
     rows = []
-    for make in tqdm(clips, "eval", unit="clip"):
+    for make in tqdm(ranks.jobs(clips), "eval", unit="clip"):
         frames, truth = make()
-        rows.append(score_clip(model, model.encode(frames), truth, planners, arguments.seed, settings.plan))
-    sections = dict.fromkeys(section for row in rows for section in row)
-    return {section: summarise(row.get(section, {}) for row in rows) for section in sections}
+        seen = model.encode(frames, model.tracker(first_boxes(model, truth)))
+        rows.append(score_clip(model, seen, truth, planners, arguments.seed, settings.plan))
+    return by_section(ranks.collected(rows))
+
+
+def _example(arguments: Namespace, model: WorldModel, name: str) -> list[np.ndarray]:
+    """The beginning of the first clip that was scored, beside its masks."""
+    if arguments.scene or not arguments.data:
+        frames, truth = sources.scene(name, arguments.split, arguments.seed, masks=model.perception.config.needs_boxes)
+    else:
+        clip = next(sources.clips(arguments))
+        frames = np.stack(list(islice(clip.steps(model.perception.config.backbone.size), SHOWN_FRAMES)))
+        truth = clip.truth(MASK_SIZE) if model.perception.config.needs_boxes else None
+    masks = model.encode(frames := frames[:SHOWN_FRAMES], model.tracker(first_boxes(model, truth))).masks.cpu().numpy()
+    frames = resize(frames, 2 * MASK_SIZE)
+    return list(np.concatenate([frames, overlay(frames, masks.repeat(2, 1).repeat(2, 2))], 2))
+
+
+@leading
+def _write(arguments: Namespace, settings: Settings, model: WorldModel, result: dict[str, dict[str, Summary]]) -> None:
+    set_aside(arguments.out, (video := arguments.out / "eval.mp4").name)
+    write_video(video, (page for name in result for page in _example(arguments, model, name)), MODEL_FPS)
+    figures = {f"{name}: {section}": summary for name, own in result.items() for section, summary in own.items()}
+    panels = {score: {row: [own[score]["mean"]] for row, own in figures.items() if score in own} for score in PLOTTED}
+    pictures = {score: plots.bars({score: rows}) for score, rows in panels.items() if rows}
+    write_result(arguments, settings, {"scores": result}, Report(video, pictures, figures))
 
 
 def run(arguments: Namespace) -> None:
@@ -70,4 +104,5 @@ def run(arguments: Namespace) -> None:
         )
         for section, summary in result[name].items():
             print(f"\n{name}: {section}\n{table(summary)}")
-    write_result(arguments, settings, {"scores": result})
+    _write(arguments, settings, model, result)
+    print(f"\nreport: {arguments.out / 'report.html'}")

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
+from worldmodel import ranks
 from worldmodel.cli import sources
 from worldmodel.data.caching import check_backbone, clip_inputs, read_inputs
 from worldmodel.data.store import Store
@@ -56,9 +57,8 @@ def score_films(arguments: Namespace, model: WorldModel, family: str) -> dict[st
     """`--data` may name a feature cache of these clips, which saves most of the time."""
     if cache := arguments.data and Store(arguments.data, "features"):
         check_backbone(cache, model.perception)
-    (clips, occlusions), paths = _survey(arguments, family), []
-    rows: dict[str, list[Scores]] = {name: [] for name in VARIANTS}
-    for seed in tqdm(sorted({occlusion.clip for occlusion in occlusions}), family, unit="clip"):
+    (clips, occlusions), scored = _survey(arguments, family), []
+    for seed in tqdm(ranks.jobs(sorted({occlusion.clip for occlusion in occlusions})), family, unit="clip"):
         target, packed, shape = clips[seed]
         name = sources.scene_name(family, arguments.split, seed, shape[0])
         if cache and name in cache:
@@ -67,10 +67,13 @@ def score_films(arguments: Namespace, model: WorldModel, family: str) -> dict[st
             arrays = clip_inputs(sources.scene(family, arguments.split, seed)[0], model.backbone)
             inputs = torch.from_numpy(arrays["features"]), torch.from_numpy(arrays["pixels"])
         truth = np.frombuffer(zlib.decompress(packed), np.uint8).reshape(shape)
-        scores, seen = score_film(model, inputs, truth, target, [one for one in occlusions if one.clip == seed])
-        rows = {name: [*rows[name], *scores[name]] for name in rows}
-        paths.append(seen)
+        scored.append(score_film(model, inputs, truth, target, [one for one in occlusions if one.clip == seed]))
 
+    scored = ranks.collected(scored)
+    rows, paths = (
+        {name: [row for own, _ in scored for row in own[name]] for name in VARIANTS},
+        [seen for _, seen in scored],
+    )
     sections = {name: summarise(dict(sorted(row.items())) for row in part) for name, part in rows.items()}
     facts: Scores = {"clips": len(clips), "occlusions": len(occlusions)}
     if occlusions:

@@ -43,7 +43,7 @@ def _machine() -> dict[str, object]:
 def run(arguments: Namespace) -> None:
     if arguments.data:
         store = Store(arguments.data, Store.kind(arguments.data) or "features")
-        lengths = [len(store.read(clip, store.fields[-1])) for clip in store.clips()]
+        lengths = [store.length(clip) for clip in store.clips()]
         print(json.dumps({**store.meta, "clips": len(lengths), "frames": sum(lengths)}, indent=2))
     elif arguments.model:
         print(json.dumps(_model(arguments.model), indent=2))

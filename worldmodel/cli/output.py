@@ -1,21 +1,45 @@
 """A command's output folder."""
 
 from argparse import Namespace
+from collections.abc import Callable
+from functools import wraps
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec
 
 import numpy as np
 
+from worldmodel import ranks
 from worldmodel.cli.settings import Settings, as_yaml
 from worldmodel.data.clips import MODEL_FPS
 from worldmodel.files import atomic, write_json
+from worldmodel.viz.report import Report, write_report
 from worldmodel.viz.video import write_video
 
+P = ParamSpec("P")
+ALWAYS = ("result.json", "config.yaml", "report.html")
 
+
+def leading(write: Callable[P, None]) -> Callable[P, None]:
+    """Of several ranks, only the first writes results."""
+
+    @wraps(write)
+    def guarded(*args: P.args, **kwargs: P.kwargs) -> None:
+        if ranks.index() == 0:
+            write(*args, **kwargs)
+
+    return guarded
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with atomic(path) as partial:
+        partial.write_bytes(content)
+
+
+@leading
 def set_aside(folder: Path, *names: str) -> None:
     """Move what an earlier run wrote to `previous/N`, so that nothing is overwritten."""
-    if present := [folder / name for name in (*names, "result.json", "config.yaml") if (folder / name).exists()]:
+    if present := [folder / name for name in (*names, *ALWAYS) if (folder / name).exists()]:
         shelf = next(path for number in count(1) if not (path := folder / "previous" / str(number)).exists())
         shelf.mkdir(parents=True)
         for path in present:
@@ -37,8 +61,12 @@ def write_recording(arguments: Namespace, pages: list[np.ndarray], **arrays: np.
     return video
 
 
-def write_result(arguments: Namespace, settings: Settings, result: dict[str, Any]) -> None:
+@leading
+def write_result(
+    arguments: Namespace, settings: Settings, result: dict[str, Any], report: Report | None = None
+) -> None:
     set_aside(arguments.out)
+    write_bytes(arguments.out / "config.yaml", as_yaml(settings).encode())
     write_json(arguments.out / "result.json", {"command": arguments.command_line, **result})
-    with atomic(arguments.out / "config.yaml") as partial:
-        partial.write_text(as_yaml(settings), encoding="utf-8")
+    if report:
+        write_report(arguments.out / "report.html", f"worldmodel {arguments.command}", arguments.command_line, report)

@@ -42,6 +42,7 @@ def _parser() -> ArgumentParser:
     predict.add_argument("--actions", type=Path, metavar="FILE", help="a plan.npz, or a .npy of actions (H, K, 4)")
     predict.add_argument("--horizon", type=_at_least(1), default=10, metavar="N", help="steps without --actions")
     for sub in (plan, predict):
+        sub.add_argument("--slow", type=_at_least(1), default=1, metavar="N", help="slow motion, with dynamics=ode")
         source = sub.add_mutually_exclusive_group()
         source.add_argument("--video", "--data", dest="data", type=Path, metavar="PATH", help=DATA)
         source.add_argument("--scene", default="tabletop", help="or generate: tabletop (default), thrown or novel")
@@ -80,12 +81,21 @@ def _parser() -> ArgumentParser:
     evaluate.add_argument("--scene", action="append", help="default: tabletop, thrown, novel; or cones, cones-moving")
     evaluate.add_argument("--planner", action="append", help="default: gradient and cem")
     evaluate.add_argument("--episodes", type=_at_least(1), metavar="N", help="default: 20 per family, or all of --data")
-    for sub in (track, cache, train):
+    analyse = command("analyse", "Score an encoder as the ICC paper does, and draw its two streams.")
+    analyse.add_argument("--data", type=Path, metavar="PATH", help="clips with masks; default: generated test scenes")
+    analyse.add_argument("--episodes", type=_at_least(1), metavar="N", help="default: 40 scenes, or all of --data")
+    sweep = command("sweep", "Train and compare encoders, such as encoder=isee,randsfq cycle=none,icc.")
+    sweep.add_argument("--data", type=Path, metavar="PATH", help="clips or a cache; default: generated scenes")
+    sweep.add_argument("--score-on", type=Path, metavar="PATH", help="clips with masks; default: the validation split")
+    sweep.add_argument("--seeds", type=_at_least(1), default=1, metavar="N", help="runs of each variant; default: 1")
+    for sub in (analyse, sweep):
+        sub.add_argument("--scene", default="thrown", help="the generated scenes that are scored; default: thrown")
+    for sub in (track, cache, train, sweep):
         sub.add_argument("--episodes", type=_at_least(1), metavar="N", help="take only the first N clips of the data")
-    for sub in (plan, predict, track, cache, train, evaluate):
-        usual = "train" if sub in (cache, train) else "validation"
+    for sub in (plan, predict, track, cache, train, evaluate, analyse, sweep):
+        usual = "train" if sub in (cache, train, sweep) else "validation"
         sub.set_defaults(usual_split=usual)
-        scenes = "; of generated scenes, test (default) or tune" if sub is evaluate else ""
+        scenes = "; of generated scenes, test (default) or tune" if sub in (evaluate, analyse) else ""
         sub.add_argument("--split", metavar="NAME", help=f"of a dataset, by default {usual}{scenes}")
         sub.add_argument("--clip", metavar="NAME", help="take only this clip of the data; * stands for anything")
         sub.add_argument("--fps", type=float, metavar="N", help="default: the data's own; 12 for folders and arrays")
@@ -110,5 +120,7 @@ def parse(words: list[str]) -> Namespace:
     arguments, rest = parser.parse_known_args([word for word in words if word not in overrides])
     if unknown := [word for word in rest if word.startswith("-") or "=" not in word]:
         parser.exit(2, f"worldmodel: error: unrecognised arguments: {' '.join(unknown)}\n")
+    if arguments.command == "convert" and rest:
+        parser.exit(2, f"worldmodel: error: convert takes no settings: {' '.join(rest)}\n")
     arguments.overrides = rest + overrides
     return arguments

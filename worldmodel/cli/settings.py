@@ -1,18 +1,22 @@
 """The schema of every setting, and its composition by Hydra from `configs/` and the command line."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from difflib import get_close_matches
+from itertools import product
 from pathlib import Path
 from typing import Any, cast
 
 from hydra import compose, initialize_config_dir
 from hydra.core.config_store import ConfigStore
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from worldmodel.control.horizon import ControlConfig
 from worldmodel.control.imagination import PlanConfig
-from worldmodel.dynamics.ocvp import DynamicsConfig
+from worldmodel.dynamics.config import DynamicsConfig
 from worldmodel.errors import WorldModelError
 from worldmodel.perception.config import PerceptionConfig
 from worldmodel.perception.permanence import PermanenceConfig
@@ -21,6 +25,7 @@ from worldmodel.training.config import AgentTraining, TrainingConfig
 
 PACKAGE = Path(__file__).resolve().parents[1]
 CONFIGS = PACKAGE / "_configs" if (PACKAGE / "_configs").is_dir() else PACKAGE.parent / "configs"  # Wheel, or checkout.
+GROUPS = ("encoder", "dynamics", "preset", "cycle")
 
 
 @dataclass
@@ -62,6 +67,17 @@ class ScenesConfig:
 
 
 @dataclass
+class SweepConfig:
+    seed: int = 0  # `--seed` and `--seeds` set it.
+    clips: int = 40  # That are scored.
+    dynamics: bool = False  # Also train and score dynamics on each encoder's slots.
+
+    def __post_init__(self) -> None:
+        if self.clips < 1:
+            raise WorldModelError("a sweep needs at least one clip to score")
+
+
+@dataclass
 class Settings:
     plan: PlanConfig = field(default_factory=PlanConfig)
     control: ControlConfig = field(default_factory=ControlConfig)
@@ -74,6 +90,7 @@ class Settings:
     dynamics: DynamicsConfig = field(default_factory=DynamicsConfig)
     training: TrainingConfig = field(default_factory=TrainingConfig)
     agent: AgentTraining = field(default_factory=AgentTraining)
+    sweep: SweepConfig = field(default_factory=SweepConfig)
     env: dict[str, Any] = field(default_factory=dict)  # Keyword arguments for `--env`.
 
     def __post_init__(self) -> None:
@@ -84,21 +101,65 @@ class Settings:
 def _for_hydra(word: str, has_env: bool) -> str:
     """With an environment, `env.key=value` and any plain `key=value` that is not ours is an argument for it."""
     key = word.partition("=")[0]
-    if has_env and key.isidentifier() and key not in ("preset", *Settings.__annotations__):
+    if has_env and key.isidentifier() and key not in (*GROUPS, *Settings.__annotations__):
         return f"++env.{word}"
     return f"++{word}" if key.startswith("env.") else word
 
 
+def _keys(values: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    for name, value in values.items():
+        yield prefix + name
+        if isinstance(value, dict):
+            yield from _keys(value, f"{prefix}{name}.")
+
+
+def _misspelt(overrides: list[str]) -> str | None:
+    """What is wrong with the first override whose key, or whose choice from a group, does not exist."""
+    keys = [*GROUPS, *_keys(asdict(Settings()))]
+    for key, _, value in (word.partition("=") for word in overrides if not word.startswith(("++env.", "~"))):
+        if (key := key.lstrip("+")) in GROUPS:
+            options = sorted(
+                file.relative_to(CONFIGS / key).with_suffix("").as_posix()
+                for file in (CONFIGS / key).rglob("[!_]*.yaml")
+            )
+            if value not in options and not value.startswith("{"):
+                return f"{key} must be one of {', '.join(options)}, not {value}"
+        elif key not in keys:
+            close = [known for known in keys if known.endswith(f".{key}")][:3] or get_close_matches(key, keys, 1)
+            return f"there is no setting {key}; " + (
+                f"did you mean {' or '.join(close)}?" if close else "see `worldmodel info`"
+            )
+    return None
+
+
 def load_settings(overrides: list[str], has_env: bool = False) -> Settings:
     ConfigStore.instance().store("schema", Settings)
+    words = [_for_hydra(word, has_env) for word in overrides]
     try:
         with initialize_config_dir(str(CONFIGS), version_base="1.3"):
-            return cast(
-                Settings, OmegaConf.to_object(compose("config", [_for_hydra(word, has_env) for word in overrides]))
-            )
+            return cast(Settings, OmegaConf.to_object(compose("config", words)))
     except (HydraException, OmegaConfBaseException, ValueError) as error:
-        reason = str(error.__cause__ or error).splitlines()[0]
+        reason = _misspelt(words) or str(error.__cause__ or error).splitlines()[0]
         raise WorldModelError(f"bad setting in `{' '.join(overrides)}`: {reason}") from error
+
+
+def with_preset(name: str, overrides: list[str]) -> list[str]:
+    """A command's own preset, unless the user names another."""
+    return overrides if any(word.startswith("preset=") for word in overrides) else [f"preset={name}", *overrides]
+
+
+def combinations(overrides: list[str]) -> Iterator[list[str]]:
+    """The runs of a sweep such as `a=1,2 b=range(3)`."""
+    try:
+        choices = [
+            [f"{one.get_key_element()}={value}" for value in one.sweep_string_iterator()]
+            if one.is_sweep_override()
+            else [word]
+            for word, one in zip(overrides, OverridesParser.create().parse_overrides(overrides), strict=True)
+        ]
+    except HydraException as error:
+        raise WorldModelError(f"bad sweep `{' '.join(overrides)}`: {str(error).splitlines()[0]}") from error
+    return map(list, product(*choices))
 
 
 def as_yaml(settings: Settings) -> str:

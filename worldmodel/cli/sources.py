@@ -7,13 +7,14 @@ from contextlib import contextmanager
 from functools import cache, partial
 from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from worldmodel.cli.settings import ScenesConfig, Settings
 from worldmodel.data.caching import ClipSource, cache_features
-from worldmodel.data.clips import Clip, Lazy
+from worldmodel.data.clips import MODEL_FPS, Clip, Lazy, step_rate
 from worldmodel.data.readers import find_clips
 from worldmodel.data.store import Store
 from worldmodel.errors import WorldModelError
@@ -22,19 +23,37 @@ from worldmodel.model import CONTEXT, WorldModel
 from worldmodel.perception.backbone import Backbone, BackboneConfig
 
 Scene = tuple[np.ndarray, np.ndarray | None]
+SceneKey = tuple[str, str, int, int]  # The family, the split, the seed and the number of frames.
+CONTINUOUS, CONTINUOUS_MODEL = "dynamics=ode", "ode"
 
 
-def refuse_sizes(arguments: Namespace) -> None:
-    fixed = [word for word in arguments.overrides if word.lstrip("+").startswith(("perception", "dynamics", "walker"))]
+class Context(NamedTuple):
+    name: str
+    read: Lazy  # Its last frames.
+    fps: float = MODEL_FPS  # Of those.
+
+
+def refuse_sizes(overrides: list[str]) -> None:
+    fixed = [
+        word
+        for word in overrides
+        if word.lstrip("+").startswith(("perception", "dynamics", "walker", "encoder=", "cycle="))
+    ]
     if fixed:
         raise WorldModelError(f"{fixed[0]} is a setting for training; a trained model keeps its own")
 
 
 def load_model(arguments: Namespace, settings: Settings) -> WorldModel:
-    """The model, whose own settings replace the defaults in `settings`."""
-    refuse_sizes(arguments)
+    """The model, whose own settings replace the defaults in `settings`. `dynamics=ode` asks for continuous dynamics."""
+    continuous = CONTINUOUS in arguments.overrides
+    refuse_sizes([word for word in arguments.overrides if word != CONTINUOUS])
     check_choices(arguments)
-    model = WorldModel.load(arguments.model or DEFAULT_MODEL, arguments.device, arguments.backbone, settings.permanence)
+    name = arguments.model or (CONTINUOUS_MODEL if continuous else DEFAULT_MODEL)
+    model = WorldModel.load(name, arguments.device, arguments.backbone, settings.permanence)
+    if continuous and not model.dynamics.config.continuous:
+        raise WorldModelError(
+            f"{name} has discrete dynamics; see `worldmodel train dynamics {CONTINUOUS} --model {name}`"
+        )
     settings.perception = model.perception.config
     settings.dynamics = model.dynamics.config if model.can_imagine else settings.dynamics
     return model
@@ -69,53 +88,57 @@ def _is_named(name: str, pattern: str) -> bool:
     return bool(re.fullmatch(rf"(.*/)?{re.escape(pattern).replace(re.escape('*'), '.*')}(\.\w+)?", name, re.S))
 
 
-def contexts(arguments: Namespace, model: WorldModel, count: int) -> Sequence[tuple[str, Lazy]]:
-    """The names and last frames of `count` test scenes or clips. Data of a single clip gives it each time."""
+def contexts(arguments: Namespace, model: WorldModel, count: int) -> Sequence[Context]:
+    """Of `count` test scenes or clips. Data of a single clip gives it each time."""
     if arguments.data is None:
         seeds = range(arguments.seed, arguments.seed + count)
-        return [(f"{arguments.scene} {n}", partial(_frames, partial(scene, arguments.scene, "test", n))) for n in seeds]
+        return [Context(f"{arguments.scene} {n}", partial(scene_frames, arguments.scene, "test", n)) for n in seeds]
     found, size = list(islice(clips(arguments), count)), model.perception.config.backbone.size
     if 1 < len(found) < count:
         raise WorldModelError(f"{arguments.data} has {len(found)} clips, too few for {count} episodes")
-    return [(clip.name, partial(clip.read, size, CONTEXT)) for clip in found] * (count // len(found))
+    return [Context(c.name, partial(c.read, size, CONTEXT), step_rate(c.fps)) for c in found] * (count // len(found))
 
 
 def scene_name(family: str, split: str, seed: int, frames: int) -> str:
     return f"{family}-{split}-{seed:05d}-{frames}f"
 
 
-def scenes(config: ScenesConfig, first_seed: int, masks: bool = False) -> dict[str, Callable[[], Scene]]:
-    return {
-        scene_name(family, config.split, seed, frames): partial(scene, family, config.split, seed, frames, masks)
-        for (family, frames), count in config.counts().items()
-        for seed in range(first_seed, first_seed + count)
-    }
+def scene_keys(config: ScenesConfig, first_seed: int) -> list[SceneKey]:
+    counts = config.counts().items()
+    return [(family, config.split, first_seed + n, frames) for (family, frames), count in counts for n in range(count)]
 
 
-def _frames(make: Callable[[], Scene]) -> np.ndarray:
-    return make()[0]
+def scene_frames(family: str, split: str, seed: int, frames: int = 24) -> np.ndarray:
+    return scene(family, split, seed, frames)[0]
 
 
 def backbone_loader(arguments: Namespace, config: BackboneConfig, device: torch.device) -> Callable[[], Backbone]:
     return cache(lambda: Backbone(config, arguments.backbone).to(device))
 
 
-def features(arguments: Namespace, config: ScenesConfig, backbone: Callable[[], Backbone], folder: Path) -> Store:
+def features(
+    arguments: Namespace, scenes: ScenesConfig, config: BackboneConfig, backbone: Callable[[], Backbone], folder: Path
+) -> Store:
     """`--data` if it is a feature cache; otherwise its clips, or generated ones, cached in `folder`."""
     source: ClipSource
     if arguments.data is None:
-        source = {name: partial(_frames, make) for name, make in scenes(config, arguments.seed).items()}
+        source = {scene_name(*key): partial(scene_frames, *key) for key in scene_keys(scenes, arguments.seed)}
     elif Store.kind(arguments.data):
         return Store(arguments.data, "features")
     else:
-        source = {clip.key(): partial(clip.steps, backbone().config.size) for clip in clips(arguments)}
-    return cache_features(source, backbone(), folder)
+        source = {clip.key(): partial(clip.steps, config.size) for clip in clips(arguments)}
+    return cache_features(source, config, backbone, folder)
 
 
 def check_choices(arguments: Namespace) -> None:
     """The flags that choose among clips would otherwise be passed over in silence."""
     if arguments.data is None or Store.kind(arguments.data):
-        counts_scenes = arguments.command in ("plan", "eval")
-        flags = ["clip", "fps", *["split"] * (arguments.command != "eval"), *["episodes"] * (not counts_scenes)]
+        counts_scenes = arguments.command in ("plan", "eval", "analyse")
+        flags = [
+            "clip",
+            "fps",
+            *["split"] * (arguments.command not in ("eval", "analyse")),
+            *["episodes"] * (not counts_scenes),
+        ]
         if given := [flag for flag in flags if getattr(arguments, flag, None) is not None]:
             raise WorldModelError(f"--{given[0]} applies to clips, not to generated scenes, caches or environments")

@@ -14,9 +14,11 @@ from worldmodel.cli.output import set_aside, write_result
 from worldmodel.cli.settings import Settings, load_settings
 from worldmodel.data.clips import MODEL_FPS
 from worldmodel.data.spool import spool
+from worldmodel.evaluation.summary import summarise
 from worldmodel.files import atomic
 from worldmodel.model import WorldModel
 from worldmodel.viz.evidence import EvidencePlot
+from worldmodel.viz.report import Report
 from worldmodel.viz.tracks import TrackPainter
 from worldmodel.viz.video import write_video
 
@@ -47,11 +49,15 @@ def _track(
     with atomic(picture) as partial:
         plot.draw(fps, settings.permanence.evidence).save(partial)
     slots = [{"slot": slot, "frames": objects[slot], "frames_held": held[slot]} for slot in sorted(objects)]
-    write_result(
-        arguments, settings, {"frames": count, "fps": fps, "seconds": time.perf_counter() - began, "slots": slots}
+    result = {"frames": count, "fps": fps, "seconds": time.perf_counter() - began}
+    figures = {"Video": summarise([result | {"objects": len(objects)}])}
+    figures["Frames on which each object is hidden"] = summarise(
+        [{f"slot {slot}": held[slot] for slot in sorted(objects)}]
     )
+    report = Report(video, {"Each slot's evidence": picture.read_bytes()}, figures)
+    write_result(arguments, settings, result | {"slots": slots}, report)
     print(f"{len(objects)} objects in {count} frames; {len(held)} hidden at some time")
-    print(f"tracks: {arrays}\nvideo: {video}\nevidence: {picture}")
+    print(f"tracks: {arrays}\nvideo: {video}\nevidence: {picture}\nreport: {arguments.out / 'report.html'}")
 
 
 def run(arguments: Namespace) -> None:

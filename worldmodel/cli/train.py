@@ -7,15 +7,16 @@ from collections.abc import Callable
 import torch
 
 from worldmodel.cli import sources
-from worldmodel.cli.output import write_result
-from worldmodel.cli.settings import Settings, load_settings
+from worldmodel.cli.labelled import training_boxes
+from worldmodel.cli.output import leading, write_result
+from worldmodel.cli.settings import Settings, load_settings, with_preset
 from worldmodel.cli.worlds import open_world
 from worldmodel.data.caching import cache_slots, made_by
 from worldmodel.data.episodes import read_log
 from worldmodel.data.store import Store
 from worldmodel.devices import choose_device
 from worldmodel.errors import WorldModelError
-from worldmodel.folder import Parts, locate, read_description, read_parts, read_perception, write_parts
+from worldmodel.folder import Parts, locate, read_description, read_parts, write_parts
 from worldmodel.perception.backbone import Backbone
 from worldmodel.training.agent import train_agent, train_agent_walker
 from worldmodel.training.experience import Experience, LoggedPlay, OwnPlay
@@ -23,9 +24,10 @@ from worldmodel.training.loop import Terms
 from worldmodel.training.perception_stage import train_perception
 from worldmodel.training.run import Run
 from worldmodel.training.stages import train_dynamics, train_walker
-from worldmodel.training.windows import Windows
+from worldmodel.training.windows import check_length
 
 
+@leading
 def _write(arguments: Namespace, parts: Parts) -> None:
     """A model that is built on another also lists the commands that trained that."""
     earlier = read_description(locate(other))["commands"] if (other := arguments.model or arguments.start) else []
@@ -51,7 +53,8 @@ def _features(arguments: Namespace, settings: Settings, backbone: Callable[[], B
     if arguments.data is None and arguments.stage != "dynamics" and settings.occlusions.counts():
         groups["occlusions"] = settings.occlusions
     return [
-        sources.features(arguments, scenes, backbone, arguments.out / "work" / name) for name, scenes in groups.items()
+        sources.features(arguments, scenes, settings.perception.backbone, backbone, arguments.out / "work" / name)
+        for name, scenes in groups.items()
     ]
 
 
@@ -81,12 +84,15 @@ def _video_model(arguments: Namespace, settings: Settings, saved: Parts, base: P
         perception = base.perception if arguments.model or stage in ("walker", "dynamics") else None
         if known := perception or start.perception:
             settings.perception = known.config
+        if settings.perception.needs_boxes and stage != "encoder":
+            raise WorldModelError("an encoder that starts from true boxes is for scoring only; use `train encoder`")
         backbone = sources.backbone_loader(arguments, settings.perception.backbone, run.device)
         stores = _features(arguments, settings, backbone)
         if stage == "all":  # Clips too short for the last stage are refused before the first.
-            Windows(stores[0], (start.dynamics.config if start.dynamics else settings.dynamics).window + 1)
+            check_length(stores[0], (start.dynamics.config if start.dynamics else settings.dynamics).window + 1)
         if perception is None:
-            perception, terms = train_perception(stores, start.perception or settings.perception, backbone, run)
+            boxes = training_boxes(arguments, settings, stores[0], run.work / "boxes")
+            perception, terms = train_perception(stores, start.perception or settings.perception, backbone, run, boxes)
         if saved.perception and saved.perception.fingerprint() != perception.fingerprint():
             raise WorldModelError(f"{out} already holds another encoder; train into a new folder")
         parts = base._replace(perception=perception.to(run.device))
@@ -112,10 +118,10 @@ def _settings(arguments: Namespace) -> Settings:
         return load_settings(arguments.overrides, bool(arguments.env))
     if arguments.stage != "all" or arguments.model or not arguments.data:
         raise WorldModelError("--from fine-tunes a whole video model: give it `train all` and --data, without --model")
-    read_perception(arguments.start)
-    sources.refuse_sizes(arguments)
-    has_preset = any(word.startswith("preset=") for word in arguments.overrides)
-    return load_settings(["preset=finetune"] * (not has_preset) + arguments.overrides)
+    if "perception" not in read_description(locate(arguments.start)):
+        raise WorldModelError(f"the model at {arguments.start} has no encoder")
+    sources.refuse_sizes([word for word in arguments.overrides if not word.startswith("cycle=")])
+    return load_settings(with_preset("finetune", arguments.overrides))
 
 
 def run(arguments: Namespace) -> None:

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from planners import CEM, ICEM, MPPI, GradientDescent, Hybrid, Planner
+import torch
+from torch import Tensor
+
+from planners import CEM, ICEM, MPPI, GradientDescent, Hybrid, NoFiniteCostError, Planner, Problem
 from worldmodel.errors import WorldModelError
 
 
@@ -19,3 +22,10 @@ class Planners:
         if name not in known:
             raise WorldModelError(f"unknown planner {name!r}; use {', '.join(known)}")
         return known[name]
+
+
+def solve(planner: Planner, problem: Problem, generator: torch.Generator) -> Tensor:
+    try:
+        return planner.solve(problem, generator).actions
+    except NoFiniteCostError as error:
+        raise WorldModelError(f"{error}; the model's dynamics may be damaged") from error

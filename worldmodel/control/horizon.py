@@ -14,7 +14,7 @@ from torch import Tensor
 from planners import CEM, ICEM, MPPI, GradientDescent, Hybrid, Planner, Problem
 from worldmodel.control.agent_model import AgentModel
 from worldmodel.control.body import COMMANDS
-from worldmodel.control.choice import Planners
+from worldmodel.control.choice import Planners, solve
 from worldmodel.control.motor import Motor
 from worldmodel.control.subgoals import Focus, Route
 from worldmodel.control.task import Task
@@ -116,7 +116,7 @@ class Horizon:
         )
         one = torch.tensor(1.0)
         problem = Problem(cost, -one, one, self._start(task, shape), self.config.exploration * one)
-        self._plan = self.planner.solve(problem, self.generator).actions
+        self._plan = solve(self.planner, problem, self.generator)
         commands, actions = realise(self._plan[None])
         self.foresee = lambda steps: Foresight(
             ids, imagine(self._spread(actions[:, :steps], task.driven))[0][0].numpy()

@@ -14,10 +14,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from planners import Planner, Problem
-from worldmodel.control.choice import Planners
+from worldmodel.control.choice import Planners, solve
 from worldmodel.control.costs import PIXELS, ArrangementCost
 from worldmodel.control.measures import Outcome, mask_centres, outcome
-from worldmodel.dynamics.ocvp import OCVP
+from worldmodel.dynamics.forms import AnyDynamics
 from worldmodel.dynamics.rollout import Rollout
 from worldmodel.errors import WorldModelError
 from worldmodel.perception.decoder import Painter
@@ -54,7 +54,7 @@ class Arrangement:
 
     def __init__(
         self,
-        dynamics: OCVP,
+        dynamics: AnyDynamics,
         decoder: Painter,
         seen: Observation,
         ids: Tensor,
@@ -113,7 +113,7 @@ class Arrangement:
         scale = torch.full_like(terms, reach_px / PIXELS / self.horizon)
         scale[0] *= END_REACH
         return Problem(
-            cost=lambda candidates: cost(self.rollout(self._actions(candidates))[:, :, objects]),
+            cost=lambda candidates: cost(self.rollout(self._actions(candidates), rough=True)[:, :, objects]),
             low=-self.limit,
             high=self.limit,
             start=self._redirected(terms, missed),
@@ -124,7 +124,7 @@ class Arrangement:
         terms, plans = self._straight_terms(self.goal), []
         reached = self.rollout(self._actions(terms[None]))[0, -1]
         for index in range(self.config.rounds):
-            terms = planner.solve(self._problem(terms, reached, DETOUR_PX * 0.7**index), generator).actions
+            terms = solve(planner, self._problem(terms, reached, DETOUR_PX * 0.7**index), generator)
             plans.append(self._imagine(terms))
             if _fault(plans[-1]) < (0, self.config.tolerance_px):
                 break

@@ -9,11 +9,12 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
+from worldmodel import ranks
 from worldmodel.data.clips import MODEL_FPS
 from worldmodel.data.store import Store
 from worldmodel.errors import WorldModelError
 from worldmodel.files import atomic
-from worldmodel.perception.backbone import Backbone, resize
+from worldmodel.perception.backbone import Backbone, BackboneConfig, resize
 from worldmodel.perception.config import Perceiver
 from worldmodel.perception.figure import MASK_SIZE
 from worldmodel.perception.forms import AnyPerception, build_tracker
@@ -25,13 +26,16 @@ PREPROCESSING = {"resize": "stretch to a square", "normalisation": "ImageNet", "
 PIECE, LEAST_PIECE = 160, 24  # Frames. A longer clip is cached in pieces, so that no stage's memory grows with it.
 
 
-def _missing(store: Store, clips: Collection[str]) -> Iterable[str]:
+def _missing(store: Store, clips: Collection[str]) -> Iterator[str]:
+    """This rank's share of the clips that the cache lacks. At the end, the other ranks have written theirs."""
     if stale := [clip for clip in store.clips() if clip not in clips and re.sub(r"~\d+$", "", clip) not in clips]:
         raise WorldModelError(
             f"{store.folder} holds {stale[0]}, which has changed or is not in the data; use a new folder"
         )
     missing, kind = [clip for clip in clips if clip not in store], store.meta["kind"]
-    return tqdm(missing, kind, unit="episode" if kind == "play" else "clip") if missing else ()
+    ranks.wait()
+    yield from tqdm(ranks.jobs(missing), kind, unit="episode" if kind == "play" else "clip") if missing else ()
+    ranks.wait()
 
 
 def fill(store: Store, clips: Sequence[str], compute: Callable[[str], Mapping[str, np.ndarray]]) -> Store:
@@ -81,13 +85,14 @@ def _cache_clip(store: Store, clip: str, frames: Iterable[np.ndarray], backbone:
     store.write(clip, clip_inputs(first, backbone))
 
 
-def cache_features(source: ClipSource, backbone: Backbone, folder: Path) -> Store:
-    store = Store.create(folder, "features", backbone=asdict(backbone.config), preprocessing=PREPROCESSING)
+def cache_features(source: ClipSource, config: BackboneConfig, backbone: Callable[[], Backbone], folder: Path) -> Store:
+    """The backbone is loaded only if there is work for it."""
+    store = Store.create(folder, "features", backbone=asdict(config), preprocessing=PREPROCESSING)
     if not (folder / POSITION_FILE).exists():
         with atomic(folder / POSITION_FILE) as partial_file:
-            np.save(partial_file, backbone.position_directions().cpu().numpy())
+            np.save(partial_file, backbone().position_directions().cpu().numpy())
     for clip in _missing(store, source):
-        _cache_clip(store, clip, source[clip](), backbone)
+        _cache_clip(store, clip, source[clip](), backbone())
     return store
 
 
@@ -106,6 +111,10 @@ def made_by(perception: Perceiver) -> dict[str, object]:
 
 def cache_slots(features: Store, perception: AnyPerception, folder: Path) -> Store:
     check_backbone(features, perception)
+    if perception.config.needs_boxes:
+        raise WorldModelError(
+            "an encoder that starts from true boxes cannot run without them, so it is for scoring only"
+        )
 
     def compute(clip: str) -> dict[str, np.ndarray]:
         seen = build_tracker(perception).observe(*read_inputs(features, clip))

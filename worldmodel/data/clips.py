@@ -3,8 +3,9 @@
 import hashlib
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 import cv2
@@ -14,16 +15,31 @@ from worldmodel.errors import WorldModelError
 from worldmodel.perception.backbone import resize
 
 MODEL_FPS, FASTEST = 12, 1000
+LARGEST_SIDE = 8192
+LONGEST_WHOLE = 2000  # Steps of a clip that is held in memory at once, as for scoring.
 IGNORED = -1  # In a true mask: a pixel that is not labelled.
 Lazy = Callable[[], np.ndarray]
 
 
-def is_step(frame: int, fps: float) -> bool:
-    """Whether the model sees this frame. Even steps are preferred where they come within 10% of its rate."""
+def _stride(fps: float) -> float:
+    """Even steps are preferred where they come within 10% of the model's rate."""
     stride = fps / MODEL_FPS
-    if stride < 2 or abs(round(stride) / stride - 1) < 0.1:
-        stride = max(1, round(stride))
-    return math.floor(frame / stride + 1e-6) > math.floor((frame - 1) / stride + 1e-6)
+    return max(1, round(stride)) if stride < 2 or abs(round(stride) / stride - 1) < 0.1 else stride
+
+
+def step_rate(fps: float) -> float:
+    """How many frames the model sees in a second of a clip."""
+    return fps / _stride(fps)
+
+
+def is_step(frame: int, fps: float) -> bool:
+    """Whether the model sees this frame."""
+    return math.floor(frame / _stride(fps) + 1e-6) > math.floor((frame - 1) / _stride(fps) + 1e-6)
+
+
+def check_size(height: int, width: int, name: object) -> None:
+    if max(height, width) > LARGEST_SIDE:
+        raise WorldModelError(f"{name} is {width} x {height} pixels; the limit is {LARGEST_SIDE} on a side")
 
 
 def check_rate(fps: float) -> float:
@@ -35,7 +51,13 @@ def check_rate(fps: float) -> float:
 def check_frames(frames: np.ndarray, name: object = "frames") -> np.ndarray:
     if frames.ndim != 4 or frames.shape[-1] != 3 or frames.dtype != np.uint8 or not frames.size:
         raise WorldModelError(f"{name} must hold uint8 RGB frames (T, H, W, 3), not {frames.dtype} {frames.shape}")
+    check_size(frames.shape[1], frames.shape[2], name)
     return frames
+
+
+class Labels(NamedTuple):
+    masks: np.ndarray  # (T, S, S), with the objects numbered from 1
+    categories: np.ndarray  # The class of each of those numbers; -1 for the background, or where it is not known.
 
 
 class Boxes(NamedTuple):
@@ -58,6 +80,7 @@ class Clip:
     fps: float = MODEL_FPS
     # For scoring only. A mask (H, W) has 0 for the background; None stands for a frame, or a clip, with no labels.
     masks: Callable[[], Iterable[Lazy | None] | None] = lambda: None
+    categories: Callable[[], Mapping[int, int]] = dict  # By the values of the masks.
     target: Callable[[], Boxes] | None = None
 
     def key(self) -> str:
@@ -70,6 +93,7 @@ class Clip:
         for index, image in enumerate(self.images()):
             if not steps_only or is_step(index, self.fps):
                 frame = image()
+                check_size(frame.shape[0], frame.shape[1], self.name)
                 if frame.shape != (shape := shape or frame.shape):
                     raise WorldModelError(f"frame {index} of {self.name} has the shape {frame.shape}, not {shape}")
                 yield frame
@@ -81,10 +105,17 @@ class Clip:
         return (resize(frame[None], size)[0] for frame in self.frames(steps_only=True))
 
     def read(self, size: int, last: int | None = None) -> np.ndarray:
-        return np.stack(deque(self.steps(size), last))
+        """All the steps, or the last of them."""
+        frames = deque(islice(self.steps(size), None if last else LONGEST_WHOLE + 1), last)
+        if len(frames) > LONGEST_WHOLE:
+            raise WorldModelError(f"{self.name} has over {LONGEST_WHOLE} steps, the most that are read as one array")
+        return np.stack(frames)
 
     def truth(self, size: int) -> np.ndarray | None:
-        """The true masks (T, size, size) of `steps`, with the objects numbered from 1."""
+        return labels.masks if (labels := self.labels(size)) else None
+
+    def labels(self, size: int) -> Labels | None:
+        """Those of `steps`."""
         small = [
             cv2.resize(mask().astype(np.int32), (size, size), interpolation=cv2.INTER_NEAREST_EXACT)
             if mask
@@ -94,7 +125,9 @@ class Clip:
         ]
         if not small or (ids := np.unique(small)).max() == IGNORED:
             return None
-        return np.searchsorted(np.union1d(ids, [IGNORED, 0]), np.stack(small)).astype(np.int32) + IGNORED
+        ids, classes = np.union1d(ids, [IGNORED, 0]), self.categories()
+        masks = np.searchsorted(ids, np.stack(small)).astype(np.int32) + IGNORED
+        return Labels(masks, np.array([classes.get(int(value), -1) for value in ids[1:]]))
 
 
 class Part(NamedTuple):

@@ -18,6 +18,8 @@ FIELDS = {
     "grids": ("features", "cells", "regions"),
     "glances": ("looks", "points", "owners", "places", "sizes", "shown", "updated", "fresh"),
     "slots": ("active", "slots"),
+    "truth": ("categories", "masks"),
+    "boxes": ("boxes",),
     "play": ("commands", "active", "slots"),
 }
 
@@ -28,14 +30,16 @@ class Store:
     def __init__(self, folder: Path, kind: str) -> None:
         self.folder, self.fields = folder, FIELDS[kind]
         self.meta = read_json(folder / "store.json")
-        if not isinstance(self.meta, dict) or (self.meta.get("format"), self.meta.get("kind")) != (FORMAT, kind):
-            raise WorldModelError(f"{folder} is not a cache of {kind} in format {FORMAT}")
+        if not isinstance(self.meta, dict) or self.meta.get("kind") != kind:
+            raise WorldModelError(f"{folder} is not a cache of {kind}")
+        if self.meta.get("format") != FORMAT:
+            raise WorldModelError(f"{folder} is not a cache in format {FORMAT}; it may need a newer worldmodel")
 
     @staticmethod
     def kind(folder: Path) -> str | None:
         """What a folder caches, or None if it is not a cache."""
         meta = read_json(folder / "store.json") if (folder / "store.json").is_file() else None
-        return meta["kind"] if isinstance(meta, dict) and meta.get("kind") in FIELDS else None
+        return meta["kind"] if isinstance(meta, dict) and str(meta.get("kind")) in FIELDS else None
 
     @classmethod
     def create(cls, folder: Path, kind: str, **made_with: Any) -> "Store":
@@ -58,6 +62,9 @@ class Store:
             return np.load(self._path(clip, field), mmap_mode="r")
         except (OSError, ValueError, EOFError) as error:
             raise WorldModelError(f"cannot read {self._path(clip, field)}: {error}") from error
+
+    def length(self, clip: str) -> int:
+        return len(self.read(clip, self.fields[-1]))
 
     def write(self, clip: str, arrays: Mapping[str, np.ndarray]) -> None:
         for field in self.fields:

@@ -83,6 +83,7 @@ class ActingOCVP(Trunk):
         start = self(slots[:, :-1], active[:, :-1], past_actions).cache
 
         def imagine(actions: Tensor) -> tuple[Tensor, Tensor]:
+            self.check_memory(actions[..., 0].numel(), 4 * SLOT_WIDTH, actions.requires_grad)
             state, shown = slots[:, -1:].expand(len(actions), -1, -1, -1), active[:, -1:].expand(len(actions), -1, -1)
             steps, cache = [], start
             for action in actions.split(1, dim=1):

@@ -3,6 +3,7 @@
 Tensors here are time first: (T, B, K, ...).
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,6 +12,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from worldmodel.dynamics.block import HIDDEN, Block, Memory
+from worldmodel.errors import WorldModelError
+
+MOST_BYTES = 4e9  # That one rollout may need.
 
 
 @dataclass
@@ -20,6 +24,10 @@ class TrunkConfig:
     heads: int = 4
     hidden: int = 128
     band: int = 4  # Frames that time attention sees, the present included.
+
+    def __post_init__(self) -> None:
+        if min(self.width, self.depth, self.heads, self.hidden, self.band) < 1 or self.width % self.heads:
+            raise WorldModelError(f"the sizes of the dynamics must be positive, and heads must divide width: {self}")
 
 
 class Cache(NamedTuple):
@@ -45,10 +53,24 @@ class Trunk(nn.Module):
         )
         self.log_locality = nn.Parameter(torch.linspace(-1, 2.5, config.heads)[:, None, None])
 
+    @property
+    def precision(self) -> torch.dtype:
+        """Of the blocks, which may be rounded to fewer bits than the rest."""
+        return next(self.blocks.parameters()).dtype
+
+    def check_memory(self, tokens: int, width: int, gradients: bool) -> None:
+        """For a rollout of this many slots in all, of this width. It is an estimate."""
+        own = 3 * width + gradients * 30 * len(self.blocks) * math.prod(self.head_shape)
+        if (needed := 4 * tokens * own) > MOST_BYTES:
+            raise WorldModelError(
+                f"this rollout would need {needed / 1e9:.0f} GB, and the limit is {MOST_BYTES / 1e9:.0f}; "
+                "use fewer samples or starts, or a shorter horizon"
+            )
+
     def recall(self, state: Tensor, active: Tensor, cache: Cache | None) -> Past:
         length, band, count = len(state), self.band, state.shape[2]
         if cache is None:
-            blank = (state.new_zeros(1, count, *self.head_shape),) * (band - 1)
+            blank = (state.new_zeros(1, count, *self.head_shape, dtype=self.precision),) * (band - 1)
             cache = Cache(state[0], active.new_zeros(band, 1, count), (Memory(blank, blank),) * len(self.blocks))
         history = torch.cat([cache.active.expand(-1, *active.shape[1:]), active])
         present = torch.stack([history[band - lag : band - lag + length] for lag in range(band + 1)])[..., None]
@@ -67,11 +89,12 @@ class Trunk(nn.Module):
         else:
             time_bias = (HIDDEN * ~active).to(tokens.dtype).flatten(1).T[:, None, None]
             tokens = tokens + _sinusoid(len(tokens), tokens)
-        memories = []
+        memories, precision = [], self.precision
+        tokens, code, slot_bias, time_bias = (part.to(precision) for part in (tokens, code, slot_bias, time_bias))
         for block, memory in zip(self.blocks, past.cache.memories, strict=True):
             tokens, updated = block(tokens, code, slot_bias, time_bias, memory if causal else None)
             memories.append(updated or memory)
-        return tokens, past.cache._replace(memories=tuple(memories))
+        return tokens.to(places.dtype), past.cache._replace(memories=tuple(memories))
 
 
 def _sinusoid(length: int, like: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from tqdm import tqdm
 
+from worldmodel import ranks
 from worldmodel.data.clips import Boxes, Clip
 from worldmodel.errors import WorldModelError
 from worldmodel.evaluation.occlusions import Occlusion, Target, choose, find_occlusions
@@ -49,7 +50,10 @@ def score_targets(model: WorldModel, clips: Sequence[Clip]) -> dict[str, Summary
     targets = {index: as_target(clip.target()) for index, clip in enumerate(clips) if clip.target}
     occlusions = choose([one for index, target in targets.items() for one in find_occlusions(target, index)])
     rows: list[Scores] = []
-    for index in tqdm(sorted({one.clip for one in occlusions}), "occlusions", unit="clip"):
+    for index in tqdm(ranks.jobs(sorted({one.clip for one in occlusions})), "occlusions", unit="clip"):
         rows += _scores(model, clips[index], targets[index], [one for one in occlusions if one.clip == index])
     facts: Scores = {"clips": len(targets), "occlusions": len(occlusions)}
-    return {"scenes": summarise([facts]), "walker": summarise(dict(sorted(row.items())) for row in rows)}
+    return {
+        "scenes": summarise([facts]),
+        "walker": summarise(dict(sorted(row.items())) for row in ranks.collected(rows)),
+    }

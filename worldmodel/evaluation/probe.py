@@ -1,11 +1,11 @@
 """How much of an object's motion a code holds (iSEE, C.3): the within-object R^2 of a two-layer probe."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 from scipy import ndimage
-from torch import nn
+from torch import Tensor, nn
 
 from worldmodel.evaluation.permanence import owner
 
@@ -28,19 +28,25 @@ def _centred(paths: Sequence[Path]) -> list[torch.Tensor]:
     return [torch.tensor(np.concatenate([p[part] - p[part].mean(0) for p in paths])).float() for part in (0, 1)]
 
 
-def within_object_r2(fitted: Sequence[Path], scored: Sequence[Path]) -> float:
-    """Fit on some objects, and score on others, which should come from other clips."""
-    (codes, centres), (test_codes, test_centres) = _centred(fitted), _centred(scored)
-    spread, unit = codes.std(0) + 1e-6, centres.std()
+def fit_probe(codes: Tensor, outputs: int, loss: Callable[[Tensor, Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    """A two-layer network on codes (M, D). `loss` takes its outputs, and the rows that they are for."""
+    mean, spread = codes.mean(0), codes.std(0, correction=0) + 1e-6
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
         torch.manual_seed(0)
-        probe = nn.Sequential(nn.Linear(codes.shape[1], 128), nn.ReLU(), nn.Linear(128, 2))
+        probe = nn.Sequential(nn.Linear(codes.shape[1], 128), nn.ReLU(), nn.Linear(128, outputs))
         optimiser = torch.optim.AdamW(probe.parameters(), 5e-3)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, STEPS)
         for rows in torch.randint(len(codes), (STEPS, BATCH)):
             optimiser.zero_grad()
-            nn.functional.mse_loss(probe(codes[rows] / spread), centres[rows] / unit).backward()
+            loss(probe((codes[rows] - mean) / spread), rows).backward()
             optimiser.step()
             schedule.step()
-    missed = probe(test_codes / spread).detach() * unit - test_centres
-    return float(1 - missed.square().sum() / test_centres.square().sum())
+    return lambda others: probe((others - mean) / spread).detach()
+
+
+def within_object_r2(fitted: Sequence[Path], scored: Sequence[Path]) -> float:
+    """Fit on some objects, and score on others, which should come from other clips."""
+    (codes, centres), (test_codes, test_centres) = _centred(fitted), _centred(scored)
+    unit = centres.std()
+    probe = fit_probe(codes, 2, lambda outputs, rows: nn.functional.mse_loss(outputs, centres[rows] / unit))
+    return float(1 - (probe(test_codes) * unit - test_centres).square().sum() / test_centres.square().sum())

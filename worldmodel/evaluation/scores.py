@@ -8,9 +8,10 @@ from torch import Tensor
 from planners import Planner
 from worldmodel.control.imagination import PlanConfig
 from worldmodel.control.measures import Outcome
+from worldmodel.data.truth import true_boxes
 from worldmodel.dynamics.ocvp import observed_actions
 from worldmodel.errors import NoObjectError
-from worldmodel.evaluation.segmentation import count_table, fg_ari, mbo
+from worldmodel.evaluation.segmentation import count_table, segmentation_scores
 from worldmodel.model import CONTEXT, WorldModel
 from worldmodel.perception.figure import MASK_SIZE
 from worldmodel.perception.state import centres
@@ -29,6 +30,14 @@ def at_mask_size(truth: np.ndarray) -> np.ndarray:
     )
 
 
+def first_boxes(model: WorldModel, truth: np.ndarray | None) -> Tensor | None:
+    """For an encoder that starts from true boxes. Any other is told nothing."""
+    config = model.perception.config
+    if truth is None or not config.needs_boxes:
+        return None
+    return torch.from_numpy(true_boxes(truth[:1], config.slots - 1)).to(model.perception.device)
+
+
 def _frames(seen: Observation, chosen: slice) -> Observation:
     return Observation(*(part[chosen] for part in seen))
 
@@ -44,15 +53,14 @@ def discovery_scores(model: WorldModel, seen: Observation, truth: np.ndarray) ->
         "decoded_": decoded.cpu().numpy(),
         "first_frame_": tracked[:1].repeat(len(truth), 0),
     }.items():
-        table = count_table(truth, masks)
-        scores |= {f"{name}fg_ari": 100 * fg_ari(table), f"{name}mbo": 100 * mbo(table)}
+        scores |= {name + score: value for score, value in segmentation_scores(count_table(truth, masks)).items()}
     return scores
 
 
 def dynamics_scores(model: WorldModel, seen: Observation, truth: np.ndarray) -> Scores:
     """The last ten frames, from the frames before them. The oracle decodes the slots of the true future."""
     past, future = _frames(seen, slice(-HORIZON)), _frames(seen, slice(-HORIZON, None))
-    actions = observed_actions(seen.slots[None], seen.active[None])[0, -HORIZON:]
+    actions = observed_actions(seen.slots[None], seen.active[None], model.dynamics.action_width)[0, -HORIZON:]
     start, active = past.slots[-1], past.active[-1].expand(HORIZON, -1)
     steady = start.repeat(HORIZON, 1, 1)
     velocity = centres(observed_actions(past.slots[None], past.active[None])[0, -1]).nan_to_num(0)
@@ -64,19 +72,18 @@ def dynamics_scores(model: WorldModel, seen: Observation, truth: np.ndarray) -> 
         "frozen": start.expand(HORIZON, -1, -1),
     }
 
-    def score(slots: Tensor, taking_part: Tensor) -> float:
+    def score(slots: Tensor, taking_part: Tensor) -> dict[str, float]:
         masks = model.perception.decoder.masks(slots, taking_part, MASK_SIZE).cpu().numpy()
-        return 100 * fg_ari(count_table(truth[-HORIZON:], masks))
+        return segmentation_scores(count_table(truth[-HORIZON:], masks))
 
-    ari = {"oracle": score(future.slots, future.active)} | {
-        name: score(slots, active) for name, slots in imagined.items()
-    }
-    scores: Scores = {f"{name}_fg_ari": value for name, value in ari.items()}
+    found = {"oracle": score(future.slots, future.active)} | {name: score(x, active) for name, x in imagined.items()}
+    ari = {name: own["fg_ari"] for name, own in found.items()}
+    scores: Scores = {f"{name}_{kind}": own[kind] for kind in ("fg_ari", "mbo") for name, own in found.items()}
     scores |= {f"forecast_minus_{name}": ari["forecast"] - ari[name] for name in ("frozen", "constant_velocity")}
     if ari["oracle"] - ari["frozen"] >= LIVELY:
         scores |= {f"lively_oracle_minus_{name}": ari["oracle"] - ari[name] for name in ("with_actions", "frozen")}
     followed = (seen.active & seen.is_object)[-HORIZON - 1 :].all(0)
-    for name, slots in imagined.items() if followed.any() else ():
+    for name, slots in imagined.items() if followed.any() and model.perception.config.has_positions else ():
         scores[f"{name}_error_px"] = float(
             centres(slots - future.slots)[:, followed].norm(dim=-1).mean() * MASK_SIZE / 2
         )
@@ -115,7 +122,9 @@ def score_clip(
     if truth is not None:
         truth = at_mask_size(truth)
         if (truth > 0).any():  # With no object to find, any answer would score in full.
-            sections["discovery"] = discovery_scores(model, seen, truth)
+            sections["discovery" + "_from_true_boxes" * model.perception.config.needs_boxes] = discovery_scores(
+                model, seen, truth
+            )
         if model.can_imagine and len(truth) >= HORIZON + 2 and (truth[-HORIZON:] > 0).any():
             sections["dynamics"] = dynamics_scores(model, seen, truth)
     for name, planner in planners.items():

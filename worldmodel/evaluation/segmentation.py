@@ -1,6 +1,7 @@
 """Video segmentation scores, all from one table of how many pixels each true object shares with each slot."""
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 
 def count_table(truth: np.ndarray, masks: np.ndarray) -> np.ndarray:
@@ -11,19 +12,38 @@ def count_table(truth: np.ndarray, masks: np.ndarray) -> np.ndarray:
     return np.bincount(cells, minlength=rows * columns).reshape(rows, columns).astype(np.float64)
 
 
-def fg_ari(table: np.ndarray) -> float:
-    """The adjusted Rand index on object pixels; 1 where it is undefined."""
-    objects = table[1:]
+def ari(table: np.ndarray) -> float:
+    """The adjusted Rand index; 1 where it is undefined."""
     together, true, found, total = (
-        float((counts * (counts - 1)).sum()) for counts in (objects, objects.sum(1), objects.sum(0), objects.sum())
+        float((counts * (counts - 1)).sum()) for counts in (table, table.sum(1), table.sum(0), table.sum())
     )
     chance = true * found / max(total, 1)
     room = (true + found) / 2 - chance
     return (together - chance) / room if room > 0 else 1.0
 
 
+def fg_ari(table: np.ndarray) -> float:
+    """On object pixels alone."""
+    return ari(table[1:])
+
+
+def overlaps(table: np.ndarray) -> np.ndarray:
+    """The intersection over union of each true mask with each slot's."""
+    return table / (table.sum(1, keepdims=True) + table.sum(0) - table).clip(1)
+
+
 def mbo(table: np.ndarray) -> float:
-    """The mean, over the objects that show, of the best intersection over union with any slot."""
-    overlap = table / (table.sum(1, keepdims=True) + table.sum(0) - table).clip(1)
-    best = overlap.max(1)[1:][table[1:].any(1)]
+    """The mean, over the objects that show, of the best overlap with any slot."""
+    best = overlaps(table).max(1)[1:][table[1:].any(1)]
     return float(best.mean()) if len(best) else 1.0
+
+
+def miou(table: np.ndarray) -> float:
+    """The same, but no slot may serve two objects."""
+    overlap = overlaps(table)[1:][table[1:].any(1)]
+    return float(overlap[linear_sum_assignment(overlap, maximize=True)].sum() / len(overlap)) if len(overlap) else 1.0
+
+
+def segmentation_scores(table: np.ndarray) -> dict[str, float]:
+    """In percent."""
+    return {score.__name__: 100 * score(table) for score in (ari, fg_ari, mbo, miou)}

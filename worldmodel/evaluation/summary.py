@@ -1,7 +1,7 @@
 """Means with 95% intervals."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypedDict
 
 import numpy as np
@@ -39,6 +39,11 @@ def summarise(rows: Iterable[Mapping[str, float | bool]]) -> Summary:
         name: {"mean": float(np.mean(values)), "interval": _interval(np.array(values)), "episodes": len(values)}
         for name, values in columns.items()
     }
+
+
+def by_section(rows: Sequence[Mapping[str, Mapping[str, float | bool]]]) -> dict[str, Summary]:
+    sections = dict.fromkeys(section for row in rows for section in row)
+    return {section: summarise(row.get(section, {}) for row in rows) for section in sections}
 
 
 def table(summary: Summary) -> str:

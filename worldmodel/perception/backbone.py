@@ -1,4 +1,4 @@
-"""The frozen backbone: frames (T, H, W, 3) -> DINOv2 patch features (T, N, 384), after the final LayerNorm."""
+"""The frozen backbone: frames (T, H, W, 3) -> DINOv2 patch features (T, N, 384)."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from worldmodel.devices import native_bfloat16
+from worldmodel.devices import fast_bfloat16, native_bfloat16
 from worldmodel.perception.checkpoints import BackboneConfig, load_vit
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -27,6 +27,8 @@ class Backbone(nn.Module):
         if config.mean_position:
             patches = self.vit.embeddings.position_embeddings[:, 1:]
             patches.copy_(patches.mean(1, keepdim=True))
+        if not config.final_norm:
+            self.vit.layernorm = nn.Identity()
         if native_bfloat16():  # Nearly three times as fast, and the features move by under 2%.
             for layer in self.vit.modules():
                 if isinstance(layer, nn.Linear):
@@ -36,11 +38,12 @@ class Backbone(nn.Module):
     def forward(self, frames: np.ndarray) -> Tensor:
         device, features = self.vit.device, []
         mean, std = torch.tensor([IMAGENET_MEAN, IMAGENET_STD], device=device)
-        for start in range(0, len(frames), 4):
-            images = torch.from_numpy(resize(frames[start : start + 4], self.config.size)).to(device)
-            with torch.autocast(device.type, torch.bfloat16, enabled=native_bfloat16()):
+        batch = 4 if device.type == "cpu" else 64  # More would fall out of a CPU's cache.
+        for start in range(0, len(frames), batch):
+            images = torch.from_numpy(resize(frames[start : start + batch], self.config.size)).to(device)
+            with torch.autocast(device.type, torch.bfloat16, enabled=fast_bfloat16(device)):
                 tokens = self.vit(((images / 255 - mean) / std).permute(0, 3, 1, 2)).last_hidden_state.float()
-            features.append(tokens[:, 1 + self.vit.config.num_register_tokens :])
+            features.append(tokens[:, -((self.config.size // 14) ** 2) :])
         return torch.cat(features)
 
     def position_directions(self) -> Tensor:

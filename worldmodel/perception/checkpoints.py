@@ -12,6 +12,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from worldmodel.errors import WorldModelError
+from worldmodel.files import read_json
 from worldmodel.weights import load_strictly, renamed
 
 REVISION = "0d9846e56b43a21fa46d7f3f5070f0506a5795a9"
@@ -34,6 +35,7 @@ class BackboneConfig:
     revision: str = REVISION
     size: int = 224  # Frames are stretched to this square.
     mean_position: bool = False  # Replace the position embedding by its mean.
+    final_norm: bool = True  # False takes the last block's output, as SlotContrast and RandSF.Q do.
     file: str | None = None  # A ViT-S/14 with four registers in timm's format, instead of transformers' two files.
     sha256: str | None = None  # Of that file.
 
@@ -98,7 +100,7 @@ def _from_timm(path: Path, sha256: str | None) -> Any:
 
 def load_vit(config: BackboneConfig, local_copy: Path | None) -> Any:
     """The model that the config names, or an error. Nothing is ever used in its place."""
-    from transformers import Dinov2WithRegistersModel
+    from transformers import Dinov2Model, Dinov2WithRegistersModel
     from transformers.utils import logging
 
     logging.disable_progress_bar()
@@ -108,11 +110,16 @@ def load_vit(config: BackboneConfig, local_copy: Path | None) -> Any:
         return _from_timm(folder if folder.is_file() else folder / config.file, config.sha256)
     if not all((folder / file).is_file() for file in FILES):
         raise WorldModelError(f"{folder} does not hold a backbone's {' and '.join(FILES)}")
-    loaded: Any = Dinov2WithRegistersModel.from_pretrained(folder, use_safetensors=True, output_loading_info=True)
+    plain = config.revision != REVISION and read_json(folder / FILES[0]).get("model_type") == "dinov2"
+    kind: Any = Dinov2Model if plain else Dinov2WithRegistersModel
+    loaded = kind.from_pretrained(folder, use_safetensors=True, output_loading_info=True)
     vit, report = loaded
     if report["missing_keys"]:
-        raise WorldModelError(f"{folder} is not a DINOv2 with registers: it lacks {min(report['missing_keys'])}")
-    registers = vit.embeddings.register_tokens
-    if local_copy and config.revision == REVISION and abs(registers.abs().sum() / REGISTER_SUM - 1) > 1e-3:
+        raise WorldModelError(f"{folder} is not the DINOv2 that is needed: it lacks {min(report['missing_keys'])}")
+    if (
+        local_copy
+        and config.revision == REVISION
+        and abs(vit.embeddings.register_tokens.abs().sum() / REGISTER_SUM - 1) > 1e-3
+    ):
         raise WorldModelError(f"{folder} is not a copy of {config.name}, which this model was trained on")
     return vit

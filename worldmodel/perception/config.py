@@ -6,30 +6,48 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor, nn
 
-from worldmodel.errors import WorldModelError
+from worldmodel.errors import WorldModelError, check_choice
 from worldmodel.perception.checkpoints import BackboneConfig
+from worldmodel.perception.layers import HEADS
 from worldmodel.perception.lifecycle import LifecycleConfig
+from worldmodel.perception.published.parts import PartsConfig
+from worldmodel.perception.state import Trail
+from worldmodel.perception.transition import TransitionConfig
 
-FORMS = ("compact", "published")
+MOST_SLOTS = 256  # A mask has one byte per pixel.
 
 
 @dataclass
 class PerceptionConfig:
-    form: str = "compact"  # Ours, which trains on a laptop; or "published", which ignores the last three settings.
+    form: str = "compact"  # Ours, with slots that are born and merged; or "published", with a fixed number.
     backbone: BackboneConfig = field(default_factory=BackboneConfig)
     backbone_width: int = 384
     appearance_width: int = 60
     slots: int = 16  # The background included.
     decoder_width: int = 96
-    position_rank: int = 32  # Position directions projected out of the features; 0 keeps the stock features.
-    feature_width: int = 128
-    lifecycle: LifecycleConfig = field(default_factory=LifecycleConfig)
+    position_rank: int = 32  # Position directions that the reducer projects out; 0 keeps the stock features.
+    feature_width: int = 128  # After the reducer.
+    ten: bool = True  # False is for a system that was published without TEN: it never holds a slot.
+    transition: TransitionConfig = field(default_factory=TransitionConfig)
+    lifecycle: LifecycleConfig = field(default_factory=LifecycleConfig)  # Of the compact form.
+    parts: PartsConfig = field(default_factory=PartsConfig)  # Of the published form.
 
     def __post_init__(self) -> None:
-        if not 2 <= self.slots <= 256:
-            raise WorldModelError(f"slots must be from 2 to 256, not {self.slots}")
-        if self.form not in FORMS:
-            raise WorldModelError(f"the form of perception must be {' or '.join(FORMS)}, not {self.form}")
+        if not 2 <= self.slots <= MOST_SLOTS:
+            raise WorldModelError(f"slots must be from 2 to {MOST_SLOTS}, not {self.slots}")
+        check_choice("perception.form", self.form, ("compact", "published"))
+        if self.form == "compact" and self.parts != PartsConfig():
+            raise WorldModelError("perception.parts are those of the published form; see `encoder=` in the docs")
+        if self.appearance_width % HEADS or self.appearance_width < HEADS:
+            raise WorldModelError(f"appearance_width must be a multiple of {HEADS}, not {self.appearance_width}")
+
+    @property
+    def has_positions(self) -> bool:
+        return self.parts.streams == 2
+
+    @property
+    def needs_boxes(self) -> bool:
+        return self.parts.start == "boxes"
 
 
 class Perceiver(nn.Module):
@@ -52,4 +70,8 @@ class Perceiver(nn.Module):
 
     def likeness_keys(self, appearance: Tensor) -> Tensor:
         """Unit vectors whose product says how alike two slots look."""
+        raise NotImplementedError
+
+    def both_ways(self, features: Tensor, pixels: Tensor, boxes: Tensor | None) -> tuple[Trail, Trail, Tensor]:
+        """One clip's forward stream, its chained backward stream without the last frame, and what both reconstruct."""
         raise NotImplementedError

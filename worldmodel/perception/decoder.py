@@ -22,6 +22,7 @@ CANVAS, CANVAS_REACH = 20, 4.0  # An object's alpha is drawn on this many points
 class Decoded(NamedTuple):
     features: Tensor  # (B, N, D)
     alpha: Tensor  # (B, K, N) logits
+    hidden: Tensor  # (B, N, W), of which the features are a linear map
 
 
 class Painter(nn.Module):
@@ -56,8 +57,11 @@ class Decoder(Painter):
         prior = 6 - 3 * (u.square().sum(-1) + 1e-3).sqrt()
         return hidden, prior + 4 * torch.tanh(self.alpha(hidden)[..., 0] / 4)
 
-    def forward(self, slots: Tensor, active: Tensor, points: Tensor) -> Decoded:
-        """Decode slots (B, K, 64), of which `active` (B, K) take part, at image points (B, N, 2)."""
+    def forward(self, slots: Tensor, active: Tensor, points: Tensor, shown: Tensor | None = None) -> Decoded:
+        """Decode slots (B, K, 64), of which `active` (B, K) take part, at image points (B, N, 2).
+
+        Only a transformer decoder reads `shown`, the true features there.
+        """
         frame, slot = active.nonzero(as_tuple=True)
         chosen = slots[frame, slot]
         hidden, own = self._paint(chosen, (points[frame] - centres(chosen)[:, None]) / extents(chosen)[:, None])
@@ -67,7 +71,7 @@ class Decoder(Painter):
         # The masks sum to one, so mixing before the last linear layer is exact and K times cheaper.
         painted = hidden * alpha.softmax(1)[frame, slot, :, None]
         mixed = painted.new_zeros(len(slots), *hidden.shape[1:]).index_add(0, frame, painted)
-        return Decoded(self.features(mixed), alpha)
+        return Decoded(self.features(mixed), alpha, mixed)
 
     def silhouettes(self, slots: Tensor, active: Tensor, size: int) -> Tensor:
         objects = active & (torch.arange(active.shape[-1], device=active.device) > 0)

@@ -1,6 +1,6 @@
 """The iSEE encoder, one frame at a time: predict, attend, give new objects slots, attend again, merge, update."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -9,12 +9,13 @@ from torch import Tensor, nn
 
 from worldmodel.perception.contest import Contest
 from worldmodel.perception.corrector import Corrector
-from worldmodel.perception.grid import Grid, full_precision
+from worldmodel.perception.grid import Grid, full_precision, to_patches
 from worldmodel.perception.lifecycle import LifecycleConfig, births
 from worldmodel.perception.merging import merges
 from worldmodel.perception.palette import remember
-from worldmodel.perception.predictor import FORWARD, Predictor
-from worldmodel.perception.state import WHOLE_IMAGE, State, either
+from worldmodel.perception.predictor import Predictor
+from worldmodel.perception.state import WHOLE_IMAGE, State, Trail, either
+from worldmodel.perception.transition import FORWARD, TransitionConfig
 
 LAST_RESORT = -40.0  # The background's logit on figure, once every object has had its chance of a slot.
 Hold = Callable[[Tensor, Tensor], Tensor]
@@ -31,21 +32,32 @@ class Step(NamedTuple):
 
 
 class Encoder(nn.Module):
-    def __init__(self, feature_width: int, width: int, slots: int, lifecycle: LifecycleConfig) -> None:
+    def __init__(
+        self, feature_width: int, width: int, slots: int, lifecycle: LifecycleConfig, transition: TransitionConfig
+    ) -> None:
         super().__init__()
         self.width, self.slots, self.lifecycle = width, slots, lifecycle
-        self.corrector, self.predictor = Corrector(feature_width, width), Predictor(width)
+        self.corrector, self.predictor = Corrector(feature_width, width), Predictor(width, transition)
 
     def start(self, batch: int) -> State:
         return State.empty(batch, self.slots, self.width, self.corrector.threshold.device)
 
     def step(
-        self, state: State, grid: Grid, appearance_grid: Tensor, direction: int = FORWARD, hold: Hold | None = None
+        self,
+        states: Sequence[State],
+        grid: Grid,
+        appearance_grids: Sequence[Tensor],
+        direction: int = FORWARD,
+        hold: Hold | None = None,
     ) -> Step:
-        """`hold` is TEN. Given the first attention and each slot's expected motion, it says which slots are held."""
-        corrector, rules = self.corrector, self.lifecycle
+        """From the last of `states` to the last of `appearance_grids`. Only RandSF.Q's training reads earlier ones.
+
+        `hold` is TEN. Given the first attention and each slot's expected motion, it says which slots are held.
+        """
+        corrector, rules, state, appearance_grid = self.corrector, self.lifecycle, states[-1], appearance_grids[-1]
+        patches = [to_patches(cells.detach().mT).mT for cells in appearance_grids if self.predictor.reads_grids]
         contest = Contest(corrector, rules, grid, appearance_grid)
-        expected_looks, expected_pose = self.predictor(state, direction)
+        expected_looks, expected_pose = self.predictor(states, patches, direction)
         logits = contest.fit(expected_looks, expected_pose, state.palette, state.held | ~state.visible, state.away)
         shares, _, visible = contest.attend(logits, state.alive, rules.unexplained)
         held = state.held if hold is None else hold(contest.presence(shares), (expected_pose - state.pose)[..., :2])
@@ -100,9 +112,14 @@ class Encoder(nn.Module):
     def run(self, state: State, grids: Grid, appearance_grids: Tensor, direction: int = FORWARD) -> list[Step]:
         """Step through clips (B, T, N, ...) in either direction. The steps come back in the clip's order."""
         order = 1 if direction == FORWARD else -1
-        steps = []
+        steps, seen = list[Step](), []
         for index, appearance_grid in list(enumerate(appearance_grids.unbind(1)))[::order]:
+            seen.append(appearance_grid.float())
             with full_precision(appearance_grid):
-                steps.append(self.step(state, grids.at(index), appearance_grid.float(), direction))
-            state = steps[-1].state
+                steps.append(self.step([state, *(step.state for step in steps)], grids.at(index), seen, direction))
         return steps[::order]
+
+
+def trail(steps: Sequence[Step]) -> Trail:
+    rows = ((step.state.slots, step.state.visible, step.attention) for step in steps)
+    return Trail(*(torch.stack(part, 1) for part in zip(*rows, strict=True)))

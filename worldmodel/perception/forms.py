@@ -1,5 +1,9 @@
 """Building either form of perception, and its tracker."""
 
+from dataclasses import replace
+
+from torch import Tensor
+
 from worldmodel.perception.config import PerceptionConfig
 from worldmodel.perception.permanence import PermanenceConfig
 from worldmodel.perception.pipeline import Perception
@@ -17,8 +21,14 @@ def build_perception(config: PerceptionConfig) -> AnyPerception:
 
 
 def build_tracker(
-    perception: AnyPerception, walker: Walker | None = None, config: PermanenceConfig | None = None
+    perception: AnyPerception,
+    walker: Walker | None = None,
+    config: PermanenceConfig | None = None,
+    boxes: Tensor | None = None,
 ) -> AnyTracker:
+    """`boxes` (1, M, 4) are for the encoders that start from the first frame's true boxes."""
+    config = config or PermanenceConfig()
+    config = replace(config, ten=config.ten and perception.config.ten)
     if isinstance(perception, PublishedPerception):
-        return PublishedTracker(perception, walker, config or PermanenceConfig())
+        return PublishedTracker(perception, walker, config, boxes)
     return Tracker(perception, walker, config)

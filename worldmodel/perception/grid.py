@@ -39,8 +39,8 @@ class Grid(NamedTuple):
     def votes(self) -> Tensor:
         return self.cells[..., 8:]
 
-    def at(self, step: int) -> "Grid":
-        """One frame of a batch of clips (B, T, N, ...)."""
+    def at(self, step: int | slice) -> "Grid":
+        """One frame, or several, of a batch of clips (B, T, N, ...)."""
         return Grid(*(part[:, step] for part in self))
 
     def on_figure(self) -> tuple["Grid", Tensor]:

@@ -9,11 +9,13 @@ from torch import Tensor
 
 from worldmodel.perception.config import Perceiver, PerceptionConfig
 from worldmodel.perception.decoder import Decoder
-from worldmodel.perception.encoder import Encoder
+from worldmodel.perception.encoder import Encoder, trail
 from worldmodel.perception.figure import FigureNet
-from worldmodel.perception.grid import Grid, make_grid
+from worldmodel.perception.grid import Grid, make_grid, to_cells
 from worldmodel.perception.reducer import Reducer
 from worldmodel.perception.regions import connected_regions
+from worldmodel.perception.state import Trail
+from worldmodel.perception.transition import BACKWARD
 
 CHUNK = 24  # Frames in memory at once.
 
@@ -31,7 +33,9 @@ class Perception(Perceiver):
         self.grid_width = config.appearance_width
         self.reducer = Reducer(config.backbone_width, config.feature_width)
         self.figure = FigureNet(config.feature_width)
-        self.encoder = Encoder(config.feature_width, config.appearance_width, config.slots, config.lifecycle)
+        self.encoder = Encoder(
+            config.feature_width, config.appearance_width, config.slots, config.lifecycle, config.transition
+        )
         self.decoder = Decoder(config.appearance_width, config.decoder_width, config.feature_width)
 
     def likeness_keys(self, appearance: Tensor) -> Tensor:
@@ -47,3 +51,13 @@ class Perception(Perceiver):
             votes = F.interpolate(figure.votes.permute(0, 3, 1, 2), scale_factor=2, mode="bilinear").permute(0, 2, 3, 1)
             grids = zip(*(part.split(1) for part in make_grid(reduced, images, regions, votes)), strict=True)
             yield from map(Frame, map(Grid._make, grids), images, regions, votes)
+
+    def clip_grid(self, features: Tensor, pixels: Tensor) -> Grid:
+        return Grid(*map(torch.cat, zip(*(frame.grid for frame in self.grids(features, pixels)), strict=True)))
+
+    def both_ways(self, features: Tensor, pixels: Tensor, boxes: Tensor | None) -> tuple[Trail, Trail, Tensor]:
+        grids, encoder = Grid(*(part[None] for part in self.clip_grid(features, pixels))), self.encoder
+        looks = encoder.corrector.embed(to_cells(grids.features), grids.colour)
+        forward = encoder.run(encoder.start(1), grids, looks)
+        backward = encoder.run(forward[-1].state.turned(), grids.at(slice(-1)), looks[:, :-1], BACKWARD)
+        return trail(forward), trail(backward), grids.features[0]

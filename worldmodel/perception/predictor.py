@@ -2,15 +2,18 @@
 
 Each is one transformer block over the slots with a zero-initialised head. The position predictor reads the appearance
 through a stop-gradient. ICC's backward stream shares every weight but a direction embedding per stream.
+RandSF.Q's transitioner may take the place of the appearance predictor.
 """
+
+from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from worldmodel.perception.state import POSE, State
-
-FORWARD, BACKWARD = 0, 1
+from worldmodel.perception.layers import Layer, zeroed
+from worldmodel.perception.state import POSE, State, either
+from worldmodel.perception.transition import Clock, TransitionConfig, aged, draw_ages
 
 
 class StreamPredictor(nn.Module):
@@ -34,17 +37,37 @@ class StreamPredictor(nn.Module):
         return self.head(tokens + self.mlp(tokens))
 
 
-class Predictor(nn.Module):
-    def __init__(self, width: int) -> None:
+class PairPredictor(nn.Module):
+    def __init__(self, width: int, config: TransitionConfig) -> None:
         super().__init__()
-        self.appearance = StreamPredictor(width, 48, width)
+        self.config, self.clock = config, Clock(config.ages, width)
+        self.layer, self.head = Layer(width, config.style()), zeroed(width, width)
+
+    def forward(self, states: Sequence[State], grids: Sequence[Tensor], direction: int) -> Tensor:
+        """The appearance for the last of the patch grids. A slot that is younger than its age is taken as it is now."""
+        now = states[-1]
+        ages = draw_ages(len(now.seen), min(len(states), len(grids) - 1), self.config, self.training, now.seen.device)
+        older = aged([state.appearance for state in states], ages[0] - 1)
+        looks = either((now.seen >= ages[0, :, None]) & (ages[0, :, None] > 1), older, now.appearance)
+        times = self.clock.table[direction][ages, None]
+        return looks + 0.1 * self.head(self.layer(looks + times[0], aged(grids, ages[1]) + times[1])[0])
+
+
+class Predictor(nn.Module):
+    def __init__(self, width: int, config: TransitionConfig) -> None:
+        super().__init__()
+        self.reads_grids = config.kind == "pairs"
+        self.appearance = PairPredictor(width, config) if self.reads_grids else StreamPredictor(width, 48, width)
         self.summary = nn.Linear(width, 8)
         self.position = StreamPredictor(POSE + 2 + 8, 32, POSE)
 
-    def forward(self, state: State, direction: int) -> tuple[Tensor, Tensor]:
-        """The expected appearance and pose. Slots that are out of sight stay as they are."""
+    def forward(self, states: Sequence[State], grids: Sequence[Tensor], direction: int) -> tuple[Tensor, Tensor]:
+        """The appearance and pose that are expected after the last state. Slots out of sight stay as they are."""
+        state = states[-1]
         cues = torch.cat([state.pose.detach(), 20 * state.velocity, self.summary(state.appearance.detach())], -1)
         shift = 0.05 * self.position(cues, state.visible, direction) + F.pad(0.8 * state.velocity, (0, 2))
-        change = 0.1 * self.appearance(state.appearance, state.visible, direction)
-        moving = state.visible[..., None]
-        return state.appearance + moving * change, state.pose + moving * shift
+        if self.reads_grids:
+            looks = self.appearance(states, grids, direction)
+        else:
+            looks = state.appearance + 0.1 * self.appearance(state.appearance, state.visible, direction)
+        return either(state.visible, looks, state.appearance), state.pose + state.visible[..., None] * shift

@@ -1,6 +1,7 @@
 """A fixed linear map from backbone features (..., 384) to position-free principal components (..., D)."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 
@@ -20,7 +21,7 @@ class Reducer(nn.Module):
         centred -= centred @ unwanted.T @ unwanted
         variances, directions = torch.linalg.eigh((centred.T @ centred).double() / len(centred))
         width = self.projection.shape[1]
-        self.projection = (directions[:, -width:].flip(1) / variances[-width:].mean().sqrt()).float()
+        self.projection = (directions[:, -width:].flip(1) / variances[-width:].mean().sqrt()).float().contiguous()
 
     def forward(self, features: Tensor) -> Tensor:
-        return (features.float() - self.mean) @ self.projection
+        return F.linear(features.float(), self.projection.T, -self.mean @ self.projection).float()

@@ -70,6 +70,14 @@ class State(NamedTuple):
         return State(*(part.detach() for part in self._replace(velocity=-self.velocity)))
 
 
+class Trail(NamedTuple):
+    """One stream's pass over clips, in the clips' order, whichever encoder made it."""
+
+    slots: Tensor  # (B, T, K, D)
+    active: Tensor  # (B, T, K)
+    attention: Tensor  # (B, T, K, N)
+
+
 def centres(slots: Tensor) -> Tensor:
     return slots[..., -POSE : -POSE + 2]
 

@@ -66,7 +66,7 @@ class Tracker:
         """One frame's grid (B, N, ...)."""
         encoder, keeper = self.perception.encoder, self.keeper
         appearance_grid = encoder.corrector.embed(to_cells(grid.features), grid.colour)
-        step = encoder.step(self.state, grid, appearance_grid, hold=keeper.hold)
+        step = encoder.step([self.state], grid, [appearance_grid], hold=keeper.hold)
         seen = glance(step, grid, appearance_grid)
         self._ratios = keeper.settle(step.presence, seen.fresh, step.alone).ratios
         self.state = step.state._replace(pose=torch.cat([keeper.walk(seen), step.state.pose[..., 2:]], -1))

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 from worldmodel.dynamics.acting import ActingConfig
-from worldmodel.errors import WorldModelError
+from worldmodel.errors import WorldModelError, check_choice
 
 
 @dataclass
@@ -14,15 +14,24 @@ class Schedule:
     learning_rate: float = 3e-3
     weight_decay: float = 0.05
     clip: float = 1.0
+    warm_up: float = 0.05  # The share of the steps over which the rate rises.
+    decay: str = "cosine"  # Or "halving", by the last step.
+    beta2: float = 0.98
 
     def __post_init__(self) -> None:
         if self.steps < 1 or self.batch < 1:
             raise WorldModelError(f"steps and batch must be at least 1, not {self.steps} and {self.batch}")
+        if not (self.learning_rate > 0 and self.clip > 0 and 0 < self.warm_up < 1 and 0 < self.beta2 < 1):
+            raise WorldModelError(
+                f"a schedule needs a rate and a clip above 0, and warm_up and beta2 in (0, 1): {self}"
+            )
+        check_choice("a schedule's decay", self.decay, ("cosine", "halving"))
 
     def rate(self, step: int) -> float:
-        """A linear warm-up over 5% of the steps, then a cosine."""
         progress = (step + 0.5) / self.steps
-        return self.learning_rate * min(progress / 0.05, 1) * (0.5 + 0.5 * math.cos(math.pi * progress))
+        cosine = 0.5 + 0.5 * math.cos(math.pi * progress)
+        halving = 0.5 ** max(0, (progress - self.warm_up) / (1 - self.warm_up))
+        return self.learning_rate * min(progress / self.warm_up, 1) * (cosine if self.decay == "cosine" else halving)
 
 
 @dataclass
@@ -31,10 +40,19 @@ class EncoderLoss:
     patches: int = 48  # Decoded per frame; about half lie on objects.
     contrast: float = 0.5
     temperature: float = 0.1
-    cycle: float = 1.0  # The weight of ICC's backward stream; 0 turns it off.
-    grouping: float = 4.0
+    cycle: str = "icc"
+    cycle_weight: float = 1.0
+    similarity: float = 0.0  # The weight of VideoSAUR's loss; its authors use 0.1.
+    similarity_temperature: float = 0.075
+    preheat: float = 100.0  # The weight of SmoothSA's loss, if there is a preheater.
+    grouping: float = 4.0  # The compact form alone has this term and the next two.
     prediction: float = 1.0
     agreement: float = 1.0
+
+    def __post_init__(self) -> None:
+        check_choice("the cycle objective", self.cycle, ("none", "icc", "ecc", "hungarian", "ncr"))
+        if self.frames < 2 or self.patches < 1:
+            raise WorldModelError("the encoder needs at least 2 frames per training window, and 1 patch per frame")
 
 
 @dataclass
@@ -70,13 +88,10 @@ class TrainingConfig:
     encoder_loss: EncoderLoss = field(default_factory=EncoderLoss)
     walker_loss: WalkerLoss = field(default_factory=WalkerLoss)
     dynamics_loss: DynamicsLoss = field(default_factory=DynamicsLoss)
-    mixed_precision: str = "no"
+    mixed_precision: str = "auto"  # 16 bits on a GPU and, for the published form, on a CPU that has bfloat16.
 
     def __post_init__(self) -> None:
-        if self.mixed_precision not in ("no", "bf16", "fp16"):
-            raise WorldModelError(f"mixed_precision must be no, bf16 or fp16, not {self.mixed_precision}")
-        if self.encoder_loss.frames < 2:
-            raise WorldModelError("the encoder needs at least 2 frames per training window")
+        check_choice("training.mixed_precision", self.mixed_precision, ("auto", "no", "bf16", "fp16"))
 
 
 @dataclass

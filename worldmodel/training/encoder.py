@@ -1,93 +1,84 @@
-"""The encoder's objective: reconstruction and contrast on a forward stream and on ICC's chained backward stream.
+"""The compact encoder's objective: the shared losses, on a forward stream and on a backward one.
 
 Three smaller terms teach what the slot lifecycle and the planner rely on: which cells belong together, where a slot
 will be next, and decoded masks that agree with the attention.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
+from worldmodel import ranks
 from worldmodel.data.store import Store
 from worldmodel.perception.decoder import Decoder
-from worldmodel.perception.encoder import Encoder, Step
-from worldmodel.perception.grid import Grid, coordinates, full_precision, to_cells, to_patches
-from worldmodel.perception.predictor import BACKWARD
+from worldmodel.perception.encoder import Encoder, Step, trail
+from worldmodel.perception.grid import Grid, dilated, full_precision, to_cells, to_patches
+from worldmodel.perception.state import Trail
+from worldmodel.perception.transition import BACKWARD
 from worldmodel.training.config import EncoderLoss
 from worldmodel.training.grouping import grouping_loss
-from worldmodel.training.loop import Batches, Objective
+from worldmodel.training.loop import Batches
+from worldmodel.training.slot_losses import Losses, SlotObjective, contrast_loss
 from worldmodel.training.windows import Windows
-from worldmodel.viz.drawing import PALETTE
 
 
-def contrast_loss(earlier: Tensor, later: Tensor, temperature: float) -> Tensor:
-    """Each appearance (M, A) must pick itself among the M of the frame before."""
-    logits = F.normalize(later, dim=-1) @ F.normalize(earlier, dim=-1).T / temperature
-    return F.cross_entropy(logits, torch.arange(len(logits), device=logits.device))
+class EncoderObjective(SlotObjective):
+    def __init__(self, encoder: Encoder, decoder: Decoder, weights: EncoderLoss, patches: int) -> None:
+        super().__init__(decoder, weights, decoder.features.in_features, patches)
+        self.encoder = encoder
 
-
-class EncoderObjective(Objective):
-    def __init__(self, encoder: Encoder, decoder: Decoder, weights: EncoderLoss) -> None:
-        super().__init__()
-        self.encoder, self.decoder, self.weights = encoder, decoder, weights
-
-    def _stream_terms(self, steps: list[Step], grids: Grid, previous: list[Step | None]) -> dict[str, Tensor]:
-        """The losses of one stream. `previous` holds the step that each one was computed from."""
-        weights, features, mass = self.weights, grids.features.flatten(0, 1), to_patches(grids.mass).flatten(0, 1)
-        slots = torch.stack([step.state.slots for step in steps], 1).flatten(0, 1)
-        visible = torch.stack([step.state.visible for step in steps], 1).flatten(0, 1)
-        attention = torch.stack([to_patches(step.attention.detach()) for step in steps], 1).flatten(0, 1)
-        side = round(mass.shape[1] ** 0.5)
-        near_figure = F.max_pool2d(mass.view(-1, 1, side, side), 3, 1, 1).flatten(1)
-        chosen = torch.multinomial(0.1 + near_figure, min(weights.patches, side * side))
-        pick = torch.arange(len(mass))[:, None], chosen
-        decoded = self.decoder(slots, visible, coordinates(side, mass.device)[chosen])
+    def _stream_losses(self, steps: list[Step], grids: Grid, previous: list[Step | None]) -> Losses:
+        """`previous` holds the step that each one was computed from."""
+        weights, stream = self.weights, trail(steps)
+        near_figure = dilated(to_patches(grids.mass[:, : len(steps)]), 3).flatten(0, 1)
+        priority = ranks.uniform(*near_figure.shape, device=near_figure.device).log() / (0.1 + near_figure)
+        chosen = priority.topk(min(weights.patches, priority.shape[1])).indices
+        decoded, losses = self.decode(stream, grids.features, chosen)
 
         pairs = [(before.state, step) for before, step in zip(previous, steps, strict=True) if before is not None]
-        contrast = [
-            contrast_loss(s.appearance[n.followed], n.reading[n.followed], weights.temperature) for s, n in pairs
-        ]
+        contrast = [contrast_loss(s.appearance, n.reading, n.followed, weights.temperature) for s, n in pairs]
         missed = torch.cat([(step.expected_pose - step.state.pose.detach())[step.followed] for _, step in pairs])
-        agreement = attention.mT[pick] * visible[:, None] * decoded.alpha.log_softmax(1).mT
-        return {
-            "reconstruction": F.mse_loss(decoded.features, features[pick]),
+        attention = to_patches(stream.attention.detach().flatten(0, 1)).take_along_dim(chosen[:, None], 2)
+        agreement = attention * stream.active.flatten(0, 1)[..., None] * decoded.alpha.log_softmax(1)
+        return losses | {
             "contrast": weights.contrast * torch.stack(contrast).mean(),
-            "prediction": weights.prediction * (missed.abs() * missed.new_tensor([10, 10, 1, 1])).mean(),
-            "agreement": -weights.agreement * agreement.sum(-1).mean(),
+            "prediction": weights.prediction * ranks.mean(missed.abs() * missed.new_tensor([10, 10, 1, 1])),
+            "agreement": -weights.agreement * ranks.mean(agreement.sum(1)),
         }
 
     def _forward_stream(self, grids: Grid, features: Tensor) -> tuple[Tensor, list[Step]]:
         appearance_grids = self.encoder.corrector.embed(features, grids.colour)
         return appearance_grids, self.encoder.run(self.encoder.start(len(appearance_grids)), grids, appearance_grids)
 
-    def forward(self, *batch: Tensor) -> dict[str, Tensor]:
-        grids = Grid(*batch)
-        features = to_cells(F.dropout(grids.features, 0.1, self.training))
-        appearance_grids, steps = self._forward_stream(grids, features)
-        terms = self._stream_terms(steps, grids, [None, *steps[:-1]])
-        if self.weights.cycle:
-            earlier = Grid(*(part[:, :-1] for part in grids))
-            last = steps[-1]._replace(state=steps[-1].state.turned())
-            back = self.encoder.run(last.state, earlier, appearance_grids[:, :-1], BACKWARD)
-            backward_terms = self._stream_terms(back, earlier, [*back[1:], last])
-            terms |= {f"backward_{name}": self.weights.cycle * term for name, term in backward_terms.items()}
-        with full_precision(appearance_grids):
-            grouping = grouping_loss(self.encoder.corrector, grids, features)
-        return terms | {"grouping": self.weights.grouping * grouping}
+    def trail(self, *batch: Tensor) -> Trail:
+        return trail(self._forward_stream(Grid(*batch), to_cells(batch[0]))[1])
 
-    def picture(self, *batch: Tensor) -> np.ndarray:
-        grids = Grid(*(part[:6] for part in batch))
-        states = [step.state for step in self._forward_stream(grids, to_cells(grids.features))[1]]
-        masks = [self.decoder.masks(state.slots, state.visible, 96).flatten(0, 1) for state in states]
-        return PALETTE[torch.cat(masks, 1).cpu().numpy()]
+    def forward(self, *batch: Tensor) -> Losses:
+        grids, encoder = Grid(*batch), self.encoder
+        features = to_cells(ranks.dropout(grids.features, 0.1 * self.training))
+        appearance_grids, steps = self._forward_stream(grids, features)
+
+        def run_backward(chained: bool) -> tuple[Trail, Callable[[], Losses]]:
+            if chained:
+                last = steps[-1]._replace(state=steps[-1].state.turned())
+                back = encoder.run(last.state, grids.at(slice(-1)), appearance_grids[:, :-1], BACKWARD)
+            else:
+                *back, last = encoder.run(encoder.start(len(features)), grids, appearance_grids, BACKWARD)
+            return trail(back), partial(self._stream_losses, back, grids, [*back[1:], last])
+
+        losses = self._stream_losses(steps, grids, [None, *steps[:-1]]) | self.cycle(trail(steps), run_backward)
+        with full_precision(appearance_grids):
+            return losses | {"grouping": self.weights.grouping * grouping_loss(encoder.corrector, grids, features)}
 
 
 def grid_batches(grids: Store, frames: int) -> Batches:
     windows = Windows(grids, frames)
 
     def draw(rng: np.random.Generator, size: int) -> list[Tensor]:
-        features, cells, regions = windows.draw(rng, size)
+        features, cells, regions = windows.draw(rng, size, ranks.rows(size))
         return [features.float(), cells, regions.long()]
 
     return draw

@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from worldmodel import ranks
 from worldmodel.perception.corrector import Corrector
 from worldmodel.perception.grid import Grid
 from worldmodel.perception.regions import MAX_REGIONS
@@ -35,7 +36,8 @@ def _successors(members: Tensor) -> Tensor:
 
 def _pair_loss(logits: Tensor, together: Tensor, apart: Tensor) -> Tensor:
     pull, push = -torch.log(DOUBT + (1 - DOUBT) * logits.sigmoid()), F.softplus(logits)
-    return (together * pull).sum() / (together.sum() + 1e-6) + (apart * push).sum() / (apart.sum() + 1e-6)
+    sums = ranks.total(torch.stack([part.sum() for part in (together * pull, apart * push, together, apart)]))
+    return (sums[:2] / (sums[2:] + 1e-6)).sum()
 
 
 def grouping_loss(corrector: Corrector, grids: Grid, features: Tensor) -> Tensor:
@@ -43,12 +45,17 @@ def grouping_loss(corrector: Corrector, grids: Grid, features: Tensor) -> Tensor
     regions = F.one_hot(grids.regions, MAX_REGIONS).float()
     members = regions.mT * grids.mass[..., None, :]
     mass = members.sum(-1, True)
-    priority = grids.mass * torch.rand_like(grids.mass).sqrt() / (regions @ mass)[..., 0].clamp(min=4) ** 0.5
+    priority = (
+        grids.mass
+        * ranks.uniform(*grids.mass.shape, device=mass.device).sqrt()
+        / (regions @ mass)[..., 0].clamp(min=4) ** 0.5
+    )
     chosen = priority.topk(min(CELLS, priority.shape[-1])).indices[..., None]
     features, regions, cells = (part.take_along_dim(chosen, 2) for part in (features, regions, grids.cells))
     sample = Grid(features, cells, regions)
-    foreign = (torch.rand_like(sample.mass) < MIXED) * torch.rand_like(sample.mass) * MOST_FOREIGN
-    others = (torch.rand_like(sample.mass) * (sample.mass > 0)).argsort(descending=True)
+    mixed, share, order = ranks.uniform(*sample.mass.shape, 3, device=mass.device).unbind(-1)
+    foreign = (mixed < MIXED) * share * MOST_FOREIGN
+    others = (order * (sample.mass > 0)).argsort(descending=True)
     others = features.take_along_dim(others[..., None], 2)
     keys = corrector.keys(corrector.embed(features.lerp(others, foreign[..., None]), sample.colour))
     solid, points = (2 * sample.mass[..., None]).clamp(max=1), sample.code[..., :2]

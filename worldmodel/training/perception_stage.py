@@ -2,10 +2,11 @@
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import asdict
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -17,26 +18,21 @@ from worldmodel.files import claim, digest_names
 from worldmodel.perception.backbone import Backbone
 from worldmodel.perception.config import PerceptionConfig
 from worldmodel.perception.forms import AnyPerception, build_perception
-from worldmodel.perception.grid import Grid
 from worldmodel.perception.pipeline import Perception
+from worldmodel.perception.transition import mirror_clocks
 from worldmodel.training.encoder import EncoderObjective, grid_batches
 from worldmodel.training.figure import FigureObjective, figure_batches
 from worldmodel.training.loop import Terms
 from worldmodel.training.motion import FIGURE, GROUND, UNSURE, motion_labels
 from worldmodel.training.published import PublishedObjective, feature_batches
 from worldmodel.training.run import Run
+from worldmodel.training.slot_losses import SlotObjective
 from worldmodel.training.studio import Studio, find_regions
-from worldmodel.training.windows import Windows
+from worldmodel.training.windows import Windows, check_length
 
 MOTION_FRAMES = 120  # A long video is labelled in pieces, each with its own empty scene.
 TRUSTED = 2.0  # The logit above which a trained figure network overrules stillness, since objects also rest.
 NO_MOTION = "no clip shows an object that moves before a fixed camera, wholly in view and apart from others"
-
-
-def _fit_reducer(perception: Perception, features: Store) -> None:
-    sample = Windows(features, 1).draw(np.random.default_rng(0), 512)[1]
-    unwanted = torch.from_numpy(np.load(features.folder / POSITION_FILE)[: perception.config.position_rank])
-    perception.reducer.fit(sample.flatten(0, 2).float(), unwanted)
 
 
 @torch.no_grad()
@@ -74,38 +70,60 @@ def _train_figure(
     return run.fit("votes", objective, figure_batches(features, motion, collages))
 
 
-def _train_slots(stores: Sequence[Store], perception: Perception, run: Run) -> Terms:
+def train_slots(
+    stores: Sequence[Store], perception: AnyPerception, run: Run, grids: Path, boxes: Store | None
+) -> Terms:
+    """The encoder and the decoder. The compact form reads grids, which are cached in that folder."""
     sources, weights = homes(stores), run.training.encoder_loss
+    objective: SlotObjective
+    if isinstance(perception, Perception):
+        cached = fill(Store.create(grids, "grids"), list(sources), partial(_grid, perception, sources))
+        patches = (perception.config.backbone.size // 14) ** 2
+        objective = EncoderObjective(perception.encoder, perception.decoder, weights, patches)
+        batches = grid_batches(cached, weights.frames)
+    else:
+        objective, batches = PublishedObjective(perception, weights), feature_batches(stores[0], weights.frames, boxes)
+    terms = run.fit("encoder", objective, batches)
+    if weights.cycle == "none":
+        mirror_clocks(perception)
+    return terms
 
-    def summarise(clip: str) -> dict[str, np.ndarray]:
-        frames = perception.grids(*read_inputs(sources[clip], clip))
-        grid = Grid(*map(torch.cat, zip(*(frame.grid for frame in frames), strict=True)))
-        arrays = {"features": grid.features.half(), "cells": grid.cells, "regions": grid.regions.byte()}
-        return {name: array.cpu().numpy() for name, array in arrays.items()}
 
-    grids = fill(Store.create(run.work / "grids", "grids"), list(sources), summarise)
-    objective = EncoderObjective(perception.encoder, perception.decoder, weights)
-    return run.fit("encoder", objective, grid_batches(grids, weights.frames))
+def _grid(perception: Perception, sources: Mapping[str, Store], clip: str) -> dict[str, np.ndarray]:
+    grid = perception.clip_grid(*read_inputs(sources[clip], clip))
+    arrays = {"features": grid.features.half(), "cells": grid.cells, "regions": grid.regions.byte()}
+    return {name: array.cpu().numpy() for name, array in arrays.items()}
+
+
+def untrained(config: PerceptionConfig, features: Store, seed: int) -> AnyPerception:
+    """With its reducer, if it has one, fitted to the features."""
+    torch.manual_seed(seed)
+    check_backbone(features, perception := build_perception(config))
+    if (width := features.read(features.clips()[0], "features").shape[-1]) != config.backbone_width:
+        raise WorldModelError(f"perception.backbone_width is {config.backbone_width}, but the features have {width}")
+    if perception.reducer:
+        sample = Windows(features, 1).draw(np.random.default_rng(0), 512)[1]
+        unwanted = torch.from_numpy(np.load(features.folder / POSITION_FILE)[: config.position_rank])
+        perception.reducer.fit(sample.flatten(0, 2).float(), unwanted)
+    return perception
 
 
 def train_perception(
-    stores: Sequence[Store], start: PerceptionConfig | AnyPerception, backbone: Callable[[], Backbone], run: Run
+    stores: Sequence[Store],
+    start: PerceptionConfig | AnyPerception,
+    backbone: Callable[[], Backbone],
+    run: Run,
+    boxes: Store | None = None,
 ) -> tuple[AnyPerception, Terms]:
     """Only the first cache teaches the figure network, so the others may have a moving camera."""
-    torch.manual_seed(run.seed)
     features, training, trained = stores[0], run.training, not isinstance(start, PerceptionConfig)
-    perception = build_perception(start) if isinstance(start, PerceptionConfig) else deepcopy(start).requires_grad_()
-    check_backbone(features, perception)
-    Windows(features, training.encoder_loss.frames)  # Refuses clips that are too short before any work is done.
+    check_length(features, training.encoder_loss.frames)
+    perception = untrained(start, features, run.seed) if isinstance(start, PerceptionConfig) else deepcopy(start)
+    check_backbone(features, perception.requires_grad_().eval().to(run.device))
     settings = {"perception": asdict(perception.config), "from": trained and perception.fingerprint(), "seed": run.seed}
-    settings |= {name: asdict(training)[name] for name in ("figure", "collages", "votes")}
+    settings |= {name: asdict(training)[name] for name in ("figure", "collages", "votes", "mixed_precision")}
     claim(run.work / "figure" / "settings.json", settings | {"clips": digest_names(features.clips())})
     settings = {"encoder": asdict(training.encoder), "loss": asdict(training.encoder_loss)}
     claim(run.work / "encoder" / "settings.json", settings | {"clips": digest_names(homes(stores))})
-    if not isinstance(perception, Perception):
-        objective = PublishedObjective(perception, training.encoder_loss)
-        return perception, run.fit("encoder", objective, feature_batches(features, training.encoder_loss.frames))
-    if not trained:
-        _fit_reducer(perception, features)
-    terms = _train_figure(features, perception.eval().to(run.device), backbone, trained, run)
-    return perception, terms | _train_slots(stores, perception, run)
+    terms = _train_figure(features, perception, backbone, trained, run) if isinstance(perception, Perception) else {}
+    return perception, terms | train_slots(stores, perception, run, run.work / "grids", boxes)

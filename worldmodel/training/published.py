@@ -1,48 +1,85 @@
-"""The published encoder's objective: reconstruction of the backbone's features, and contrast between frames."""
+"""The published encoders' objective: the shared losses and, with a preheater, its distance from the first slots."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
+from worldmodel import ranks
 from worldmodel.data.store import Store
-from worldmodel.perception.grid import coordinates
-from worldmodel.perception.published.encoder import FIRST_ITERATIONS, ITERATIONS
+from worldmodel.perception.published.corrector import Corrected
+from worldmodel.perception.published.decoder import MixtureDecoder
 from worldmodel.perception.published.pipeline import PublishedPerception
+from worldmodel.perception.state import POSE, Trail
+from worldmodel.perception.transition import BACKWARD, FORWARD
 from worldmodel.training.config import EncoderLoss
-from worldmodel.training.encoder import contrast_loss
-from worldmodel.training.loop import Batches, Objective
+from worldmodel.training.loop import Batches
+from worldmodel.training.slot_losses import Losses, SlotObjective, contrast_loss
 from worldmodel.training.windows import Windows
 
+SETTLING = 0.1  # The share of the steps for which the preheater's loss does not reach the features.
 
-class PublishedObjective(Objective):
+
+class PublishedObjective(SlotObjective):
+    """A batch is features (B, T, N, F) and, for an encoder that starts from them, true boxes (B, T, M, 4)."""
+
+    wide = True
+
     def __init__(self, perception: PublishedPerception, weights: EncoderLoss) -> None:
-        super().__init__()
-        self.perception, self.weights = perception, weights
+        decoder = perception.decoder
+        width = decoder.features.in_features if isinstance(decoder, MixtureDecoder) else len(decoder.blank)
+        super().__init__(decoder, weights, width, decoder.side**2)
+        self.perception = perception
 
-    def forward(self, features: Tensor) -> dict[str, Tensor]:
-        model, weights, states = self.perception, self.weights, list[Tensor]()
-        for grid in model.embed(features).unbind(1):
-            expected = model.predictor(states[-1]) if states else model.start.expand(len(grid), -1, -1)
-            states.append(model.corrector(expected, grid, ITERATIONS if states else FIRST_ITERATIONS).slots)
-        slots, features = model.numbered(torch.stack(states, 1).flatten(0, 1)), features.flatten(0, 1)
-        chosen = torch.rand_like(features[..., 0]).argsort()[:, : weights.patches]
-        points = coordinates(model.decoder.side, features.device)[chosen]
-        decoded = model.decoder(slots, torch.ones_like(slots[..., 0]).bool(), points).features
-        pairs = pairwise(state.flatten(0, 1) for state in states)
-        return {
-            "reconstruction": F.mse_loss(decoded, features.take_along_dim(chosen[..., None], 1)),
-            "contrast": weights.contrast
-            * torch.stack([contrast_loss(*pair, weights.temperature) for pair in pairs]).mean(),
-        }
+    def _stream_losses(self, stream: Trail, targets: Tensor) -> Losses:
+        """A mixture decodes each patch on its own, so a random choice of them has the same loss in expectation."""
+        weights, (batch, length), count = self.weights, stream.active.shape[:2], targets.shape[2]
+        kept = min(weights.patches, count) if isinstance(self.decoder, MixtureDecoder) else count
+        chosen = ranks.uniform(batch * length, count, device=targets.device).topk(kept).indices
+        losses, looks = self.decode(stream, targets, chosen)[1], stream.slots[:, :, 1:, :-POSE].unbind(1)
+        if weights.contrast and length > 1:
+            contrast = [contrast_loss(*pair, stream.active[:, 0, 1:], weights.temperature) for pair in pairwise(looks)]
+            losses["contrast"] = weights.contrast * torch.stack(contrast).mean()
+        return losses
+
+    def trail(self, *batch: Tensor) -> Trail:
+        model = self.perception
+        frames = model.frames(model.targets(batch[0]))
+        return model.trail(model.follow(model.begin(frames[0], _boxes(batch, 0))[0], frames, FORWARD))
+
+    def forward(self, *batch: Tensor) -> Losses:
+        model = self.perception
+        frames = model.frames(targets := model.targets(batch[0]))
+        first, queries = model.begin(frames[0], _boxes(batch, 0), self.progress >= SETTLING)
+        forward = model.trail(steps := model.follow(first, frames, FORWARD))
+
+        def run_backward(chained: bool) -> tuple[Trail, Callable[[], Losses]]:
+            last = (
+                Corrected(*(p.detach() for p in steps[-1]))
+                if chained
+                else model.begin(frames[-1], _boxes(batch, -1))[0]
+            )
+            backward = model.trail(model.follow(last, frames, BACKWARD)[:-1])
+            return backward, partial(self._stream_losses, backward, targets)
+
+        losses = self._stream_losses(forward, targets) | self.cycle(forward, run_backward)
+        if model.preheater:
+            losses["preheat"] = self.weights.preheat * ranks.mean((queries - first.slots.detach()).square())
+        return losses
 
 
-def feature_batches(features: Store, frames: int) -> Batches:
-    windows = Windows(features, frames)
+def _boxes(batch: Sequence[Tensor], frame: int) -> Tensor | None:
+    return batch[1][:, frame] if batch[1:] else None
+
+
+def feature_batches(features: Store, frames: int, boxes: Store | None = None) -> Batches:
+    sources = {store.fields[-1]: Windows(store, frames) for store in (features, boxes) if store}
 
     def draw(rng: np.random.Generator, size: int) -> list[Tensor]:
-        return [windows.draw(rng, size)[1].float()]
+        picks = sources["features"].pick(rng, size)[ranks.rows(size)]
+        return [windows.read(picks, field) for field, windows in sources.items()]
 
     return draw

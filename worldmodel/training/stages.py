@@ -9,12 +9,15 @@ import torch
 
 from worldmodel.data.caching import check_backbone, fill, homes, read_inputs
 from worldmodel.data.store import Store
-from worldmodel.dynamics.ocvp import OCVP, DynamicsConfig
+from worldmodel.dynamics.config import DynamicsConfig
+from worldmodel.dynamics.forms import AnyDynamics, build_dynamics
+from worldmodel.dynamics.ode import ODE
 from worldmodel.files import claim, digest_names
 from worldmodel.perception.forms import AnyPerception, build_tracker
 from worldmodel.perception.walker import Walker, WalkerConfig
-from worldmodel.training.dynamics import DynamicsObjective, fit_scales, slot_batches
+from worldmodel.training.dynamics import DynamicsObjective, fit_scales, slot_batches, slot_width
 from worldmodel.training.loop import Terms
+from worldmodel.training.ode import ODEObjective
 from worldmodel.training.run import Run
 from worldmodel.training.walker import fit_walker, watch
 from worldmodel.training.windows import Windows
@@ -39,16 +42,18 @@ def train_walker(
     return walker, fit_walker(walker, glances, run.training.walker, weights, run.work, run.seed, run.device)
 
 
-def train_dynamics(slots: Store, start: DynamicsConfig | OCVP, run: Run) -> tuple[OCVP, Terms]:
+def train_dynamics(slots: Store, start: DynamicsConfig | AnyDynamics, run: Run) -> tuple[AnyDynamics, Terms]:
     """A trained model keeps its units, since its weights are in them."""
     torch.manual_seed(run.seed)
-    dynamics = deepcopy(start).requires_grad_() if isinstance(start, OCVP) else OCVP(start)
-    windows, weights = Windows(slots, dynamics.config.window + 1), run.training.dynamics_loss
-    if not isinstance(start, OCVP):
+    config = start if isinstance(start, DynamicsConfig) else start.config
+    windows, weights = Windows(slots, config.window + 1), run.training.dynamics_loss
+    if isinstance(start, DynamicsConfig):
+        dynamics = build_dynamics(replace(start, slot_width=slot_width(windows)))
         fit_scales(dynamics, windows)
+    else:
+        dynamics = deepcopy(start).requires_grad_()
     settings = {"dynamics": asdict(dynamics.config), "schedule": asdict(run.training.dynamics), "loss": asdict(weights)}
     settings |= {"slots": slots.meta}
     claim(run.work / "dynamics" / "settings.json", settings | {"seed": run.seed, "clips": digest_names(slots.clips())})
-    return dynamics, run.fit(
-        "dynamics", DynamicsObjective(dynamics, weights), slot_batches(windows, weights.most_slots)
-    )
+    objective = ODEObjective(dynamics) if isinstance(dynamics, ODE) else DynamicsObjective(dynamics, weights)
+    return dynamics, run.fit("dynamics", objective, slot_batches(windows, weights.most_slots))

@@ -66,9 +66,9 @@ def _page(panels: dict[str, np.ndarray], caption: str, errors: np.ndarray, step:
 
 @torch.no_grad()
 def record(
-    decoder: Painter, frames: np.ndarray, seen: Observation, future: Future, plan: Plan | None = None
+    decoder: Painter, frames: np.ndarray, seen: Observation, future: Future, plan: Plan | None = None, slow: int = 1
 ) -> list[np.ndarray]:
-    """The video's frames. `frames` and `seen` end at the same frame."""
+    """The video's frames. `frames` and `seen` end at the same frame; `future` has `slow` steps per frame."""
     seen = Observation(*(part[-SHOWN_FRAMES:] for part in seen))
     frames, found, count = (
         resize(frames[-len(seen.masks) :], PANEL),
@@ -95,10 +95,10 @@ def record(
         for slot in np.flatnonzero(future.active)[1:]:
             _path(masks[index], places[count : index + 1, slot], tuple((PALETTE[slot] // 2 + 127).tolist()), 2)
         moved = composite.draw(ZOOM * (places[index] - places[count]))
-        caption = f"imagining: step {step} of {len(future.slots) - 1}"
+        caption = f"imagining: step {step / slow:.3g} of {(len(future.slots) - 1) // slow}"
         panels = {"input (last frame)": frames[-1], "decoded features (PCA)": features[index]}
         panels["decoded masks and tracks"] = _with_goal(masks[index], plan) if plan else masks[index]
         panels["composite: input pixels, moved"] = _with_goal(moved, plan) if plan else moved
         page = _page(panels, f"{caption}; mean distance to the goal at 128 px:" if plan else caption, errors, step)
-        pages += [page] * (PAUSE if step == 0 else 3 * PAUSE if index == len(slots) - 1 else 2)
+        pages += [page] * (PAUSE if step == 0 else 3 * PAUSE if index == len(slots) - 1 else 1 + (slow == 1))
     return pages

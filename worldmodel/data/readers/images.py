@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from worldmodel.data.clips import IGNORED
+from worldmodel.data.clips import IGNORED, check_size
 from worldmodel.data.readers.arrays import rgb
 from worldmodel.errors import WorldModelError
 
@@ -20,6 +20,7 @@ VOID = 255  # The palette index of pixels that are not labelled, as in DAVIS.
 def _upright(source: Path | bytes, name: object) -> Iterator[Image.Image]:
     try:
         with Image.open(BytesIO(source) if isinstance(source, bytes) else source) as image:
+            check_size(image.height, image.width, name or source)
             yield ImageOps.exif_transpose(image)
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         reason = "it is not one" if isinstance(error, Image.UnidentifiedImageError) else error

@@ -70,6 +70,10 @@ def _masks(path: Path, record: tuple[int, int, int]) -> Iterator[Lazy]:
     return (partial(read_mask, mask, f"a mask in {path}") for mask in masks)
 
 
+def _categories(path: Path, record: tuple[int, int, int]) -> dict[int, int]:
+    return dict(enumerate(_fields(path, *record)["instances/category"].int64_list.value, 1))
+
+
 def shard_lengths(folder: Path) -> dict[str, list[int]]:
     """By split, the records in each shard."""
     try:
@@ -88,7 +92,11 @@ def shard_clips(path: Path, name: str) -> Iterator[Clip]:
         raise WorldModelError(f"{path} is empty")
     for number, record in enumerate(records):
         yield Clip(
-            f"{name}/{number}", partial(_images, path, record), record.__repr__, masks=partial(_masks, path, record)
+            f"{name}/{number}",
+            partial(_images, path, record),
+            record.__repr__,
+            masks=partial(_masks, path, record),
+            categories=partial(_categories, path, record),
         )
 
 

@@ -12,7 +12,7 @@ import av
 import numpy as np
 from av.container import InputContainer
 
-from worldmodel.data.clips import FASTEST, MODEL_FPS, Clip, Lazy
+from worldmodel.data.clips import FASTEST, MODEL_FPS, Clip, Lazy, check_size
 from worldmodel.errors import WorldModelError
 from worldmodel.files import digest
 
@@ -72,6 +72,7 @@ def _decode(opener: Opener, name: object, fps: float) -> Iterator[Lazy]:
 def stream_clip(opener: Opener, name: str, content: Callable[[], str], shown: object) -> Clip:
     """`shown` is what errors call it."""
     with _opened(opener, shown) as (container, _):
+        check_size(container.streams.video[0].height, container.streams.video[0].width, shown)
         fps = _rate(container)
     return Clip(name, partial(_decode, opener, shown, fps), content, fps)
 

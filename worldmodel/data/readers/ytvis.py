@@ -44,7 +44,9 @@ def _clips(index: Path) -> Iterator[Clip]:
             if (root := next((root for root in roots if (root / first).is_file()), None)) is None:
                 raise WorldModelError(f"{index} lists {first}, which is in no JPEGImages folder beside it")
             clip = files_clip([root / name for name in video["file_names"]], first.parent.name or str(video["id"]))
-            yield replace(clip, fps=FPS, masks=partial(_masks, video, tracks[video["id"]], index))
+            own = tracks[video["id"]]
+            classes = {number: track["category_id"] for number, track in enumerate(own, 1) if "category_id" in track}
+            yield replace(clip, fps=FPS, masks=partial(_masks, video, own, index), categories=classes.copy)
     except (KeyError, IndexError, TypeError, AttributeError) as error:
         raise WorldModelError(f"{index} is not a YouTube-VIS index ({type(error).__name__}: {error})") from error
 

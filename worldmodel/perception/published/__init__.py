@@ -1,1 +1,1 @@
-"""The iSEE encoder and decoder exactly as published. They take the authors' weights, or train on a GPU."""
+"""Encoders with a fixed number of slots, as published: iSEE, SlotContrast, RandSF.Q and SmoothSA, from shared parts."""

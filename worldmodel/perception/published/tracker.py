@@ -1,4 +1,4 @@
-"""The published encoder with TEN and the walker (iSEE, Algorithm 1)."""
+"""A published encoder with TEN and the walker (iSEE, Algorithm 1)."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,6 @@ from worldmodel.perception.glance import Glance
 from worldmodel.perception.grid import as_image, coordinates, pose_from_code, position_code
 from worldmodel.perception.permanence import Keeper, PermanenceConfig
 from worldmodel.perception.published.decoder import is_ground
-from worldmodel.perception.published.encoder import FIRST_ITERATIONS, ITERATIONS
 from worldmodel.perception.published.pipeline import PublishedPerception
 from worldmodel.perception.state import POSE, centres, extents
 from worldmodel.perception.tracker import SMALLEST_OBJECT, Observation
@@ -19,13 +18,17 @@ from worldmodel.perception.walker import Walker
 
 
 class PublishedTracker:
-    def __init__(self, perception: PublishedPerception, walker: Walker | None, config: PermanenceConfig) -> None:
+    def __init__(
+        self, perception: PublishedPerception, walker: Walker | None, config: PermanenceConfig, boxes: Tensor | None
+    ) -> None:
         self.perception, self.keeper, device = perception, Keeper(config, walker), perception.device
         self.points = coordinates(perception.decoder.side, device)
         self.table = as_image(perception.corrector.fixed_points(len(self.points)).T)[None]
-        self.expected = self.kept = perception.start.detach()
+        self.boxes, self.kept = boxes, torch.empty(0)
         self.objects = torch.zeros(1, perception.config.slots, dtype=torch.bool, device=device)
-        self.anchor = torch.zeros_like(self.kept[..., -POSE:])  # p less P* of its place, when last seen.
+        self.anchor = torch.zeros(
+            1, perception.config.slots - 1, POSE, device=device
+        )  # p less P* of its place, when last seen.
 
     def _fixed_point(self, places: Tensor) -> Tensor:
         return F.grid_sample(self.table, places[:, None, 1:], padding_mode="border", align_corners=False)[:, :, 0].mT
@@ -34,8 +37,8 @@ class PublishedTracker:
     def _step(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """One frame's features (N, 384) -> the corrector's slots, their places and TEN's ratios."""
         model, keeper, starting = self.perception, self.keeper, self.keeper.glance is None
-        grid = model.embed(features[None].to(self.points))
-        slots, *maps = model.corrector(self.expected, grid, FIRST_ITERATIONS if starting else ITERATIONS)
+        frames = model.frames(model.targets(features)[None, None])
+        slots, *maps = model.begin(frames[0], self.boxes)[0] if starting else model.advance([self.kept], frames)
         first, last = (F.pad(attention, (0, 0, 1, 0)) for attention in maps)
         keeper.hold(first, first.new_zeros(*self.objects.shape, 2))
         fresh = torch.full_like(self.objects, starting)
@@ -47,14 +50,17 @@ class PublishedTracker:
         sizes = keeper.glance.sizes.where(evidence.held[..., None], extents(pose)) if keeper.glance else extents(pose)
         owners = F.interpolate(as_image(last * self.objects[..., None]), scale_factor=2).flatten(2)
         shown, updated = self.objects & won.any(-1), self.objects & ~evidence.held
-        places = keeper.walk(Glance(grid, self.points[None], owners, centres(pose), sizes, shown, updated, fresh))
+        places = keeper.walk(
+            Glance(frames[0].grid, self.points[None], owners, centres(pose), sizes, shown, updated, fresh)
+        )
 
-        hidden, there = (keeper.hidden & self.objects)[:, 1:, None], self._fixed_point(places)
-        self.anchor = self.anchor.where(hidden, slots[..., -POSE:] - there)
-        looks = self.kept[..., :-POSE].where(evidence.held[:, 1:, None], slots[..., :-POSE])
-        position = (self.anchor + there).where(hidden & (keeper.walker is not None), slots[..., -POSE:])
+        width, before = model.config.appearance_width, slots if starting else self.kept
+        looks, position = before[..., :width].where(evidence.held[:, 1:, None], slots[..., :width]), slots[..., width:]
+        if model.config.has_positions:
+            hidden, there = (keeper.hidden & self.objects)[:, 1:, None], self._fixed_point(places)
+            self.anchor = self.anchor.where(hidden, position - there)
+            position = (self.anchor + there).where(hidden & (keeper.walker is not None), position)
         self.kept = torch.cat([looks, position], -1)
-        self.expected = model.predictor(self.kept)
         return slots, places[0], evidence.ratios[0]
 
     def steps(self, features: Tensor, pixels: Tensor) -> Iterator[object]:
@@ -64,11 +70,13 @@ class PublishedTracker:
     def observe(self, features: Tensor, pixels: Tensor) -> Observation:
         """Its masks are the decoder's, and slots of the ground keep their numbers."""
         reports = []
-        for corrected, places, ratios in map(self._step, features):
+        for frame in features:
+            corrected, places, ratios = self._step(frame)
             assert self.keeper.evidence is not None
             slots, objects = self.perception.numbered(corrected)[0], self.objects[0]
             active, held = torch.ones_like(objects), self.keeper.evidence.held[0] & objects
-            masks = self.perception.decoder.masks(slots, active, MASK_SIZE)
+            decoder, shown = self.perception.decoder, self.perception.targets(frame)[None]
+            masks = decoder.winners(decoder.silhouettes(slots, active, MASK_SIZE, shown))
             members = F.one_hot(masks.flatten(), len(slots)).T.float()
             is_object = held | ~is_ground(members) & (members.sum(-1) >= SMALLEST_OBJECT)
             seen = F.normalize(members, p=1, dim=-1) @ coordinates(MASK_SIZE, masks.device)

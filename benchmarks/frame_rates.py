@@ -1,0 +1,33 @@
+"""Continuous dynamics against the discrete model at half, the same and double the training frame rate.
+
+python -m benchmarks.frame_rates [--model ode] [--against default] [--clips 40] [--split test]
+"""
+
+import argparse
+
+from envs.scenes import generate
+from worldmodel import WorldModel
+from worldmodel.data.clips import MODEL_FPS
+from worldmodel.evaluation.rates import rate_scores
+from worldmodel.evaluation.summary import by_section, table
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name, default in {"model": "ode", "against": "default", "clips": 40, "split": "test"}.items():
+        parser.add_argument(f"--{name}", type=type(default), default=default)
+    arguments = parser.parse_args()
+    model, discrete = WorldModel.load(arguments.model), WorldModel.load(arguments.against)
+    if model.perception.fingerprint() != discrete.perception.fingerprint():
+        parser.error("the two models must share their encoder")
+    for family in ("tabletop", "thrown"):
+        rows = []
+        for seed in range(arguments.clips):
+            seen = model.encode(generate(family, arguments.split, seed, 48, fps=2 * MODEL_FPS).frames)
+            rows.append(rate_scores(model.dynamics, discrete.dynamics, seen.slots, seen.active, seen.is_object))
+        for rate, summary in by_section(rows).items():
+            print(f"{family}, {rate} rate: error in pixels at 128 px\n{table(summary)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,100 @@
+"""Our planners against those of stable-worldmodel and pytorch-mppi, on the same problems and the same dynamics.
+
+Each algorithm gets as many iterations as fit its time, and the settings from its grid that do best on tuning problems.
+It is then scored on test problems, by the cost of its plan over that of the warm start. One thread is used.
+
+    PYTHONPATH=.peers python -m benchmarks.planner_race
+"""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+import torch
+
+from benchmarks.peers import PyTorchMPPI, StableWorldModel
+from benchmarks.problems import pushes, stars
+from planners import CEM, ICEM, MPPI, GradientDescent, Problem
+from worldmodel.evaluation.summary import summarise
+
+SECONDS, TUNING, TESTING = 0.3, 4, 16
+SAMPLES, SIGMAS, TEMPERATURES = (32, 128), (0.1, 0.3, 1), (0.01, 0.1)
+
+
+def grid(make: Callable[..., Any], *axes: Sequence[Any]) -> list[Any]:
+    return [make(*point) for point in product(*axes)]
+
+
+def _gaussian(solver: str, samples: int, sigma: float, **more: float) -> StableWorldModel:
+    return StableWorldModel(solver, {"num_samples": samples, "topk": max(6, samples // 8), "var_scale": sigma, **more})
+
+
+def _adam(starts: int, rate: float, momentum: float) -> StableWorldModel:
+    optimiser = {"optimizer_cls": torch.optim.Adam, "optimizer_kwargs": {"lr": rate, "betas": (momentum, 0.99)}}
+    return StableWorldModel("GradientSolver", {"num_samples": starts, **optimiser})
+
+
+THEIRS = {
+    "stable-worldmodel CEM": grid(lambda n, s: _gaussian("CEMSolver", n, s), (32, 64, 128), (0.3, 1, 2)),
+    "stable-worldmodel iCEM": grid(
+        lambda n, s, b: _gaussian("ICEMSolver", n, s, noise_beta=b, alpha=0.2), SAMPLES, (0.3, 1, 2), (0, 2)
+    ),
+    "stable-worldmodel MPPI": grid(
+        lambda n, s, t: _gaussian("MPPISolver", n, s, temperature=t), SAMPLES, SIGMAS, TEMPERATURES
+    ),
+    "stable-worldmodel gradient": grid(_adam, (1, 12), (0.1, 0.3, 1), (0.5, 0.9)),
+    "pytorch-mppi": grid(PyTorchMPPI, SAMPLES, SIGMAS, TEMPERATURES),
+}
+OURS = {
+    "CEM": grid(lambda n, b: CEM(1, n, smoothness=b, elites=max(6, n // 8)), (32, 64, 128), (0, 2)),
+    "iCEM": grid(lambda n, b: ICEM(1, n, smoothness=b, elites=max(6, n // 8), decay=1.1), (48, 96, 192), (0, 2)),
+    "MPPI": grid(lambda n, b: MPPI(1, n, smoothness=b), (32, 64, 128), (0, 2)),
+    "gradient": grid(lambda n, rate: GradientDescent(1, n, rate), (1, 4, 12), (0.3, 1)),
+}
+
+
+def race(planner: Any, problems: Sequence[Problem]) -> list[dict[str, float]]:
+    rows = []
+    for seed, problem in enumerate(problems):
+        began = time.process_time()
+        plan = planner.solve(problem, torch.Generator().manual_seed(seed)).actions
+        took, (cost, start) = time.process_time() - began, problem.cost(torch.stack([plan, problem.start])).tolist()
+        rows.append({"cost": cost / start, "seconds": took})
+    return rows
+
+
+def mean(rows: list[dict[str, float]], key: str) -> float:
+    return float(np.mean([row[key] for row in rows]))
+
+
+def fitted(planner: Any, problems: Sequence[Problem], seconds: float) -> tuple[float, Any]:
+    """Its mean cost with about as many iterations as fit the time, and the planner with that many."""
+    two = mean(race(replace(planner, iterations=2), problems[:2]), "seconds")
+    planner = replace(planner, iterations=max(1, round(2 * seconds / two)))
+    rows = race(planner, problems)
+    iterations = max(1, round(planner.iterations * seconds / mean(rows, "seconds")))
+    return mean(rows, "cost"), replace(planner, iterations=iterations)
+
+
+def main() -> None:
+    torch.set_num_threads(1)
+    entries = [(name, settings, SECONDS) for name, settings in (THEIRS | OURS).items()]
+    entries += [(f"{name}, in half the time", settings, SECONDS / 2) for name, settings in OURS.items()]
+    for task, make in {"star": stars, "push": pushes}.items():
+        tuning, testing = make("tune", TUNING), make("test", TESTING)
+        race(_adam(1, 0.1, 0.9), tuning[:1])  # The first use of torch.optim imports much.
+        for name, settings, seconds in entries:
+            best = min((fitted(planner, tuning, seconds) for planner in settings), key=lambda pair: pair[0])[1]
+            scores = summarise(race(best, testing))
+            interval = "[{:.3f}, {:.3f}]".format(*scores["cost"]["interval"] or ())
+            print(
+                f"{task}, {name}: {scores['cost']['mean']:.4f} {interval} in {scores['seconds']['mean']:.2f} s; {best}",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()

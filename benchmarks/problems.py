@@ -1,0 +1,45 @@
+"""Planning problems, caught as `plan` and the Push agent pose them."""
+
+from dataclasses import dataclass, field
+
+import gymnasium
+import torch
+
+from envs.scenes import generate
+from planners import Planner, Problem, Solution
+from worldmodel import Agent, WorldModel
+from worldmodel.control.horizon import ControlConfig
+from worldmodel.control.imagination import PlanConfig
+from worldmodel.environment import episode_seed
+
+
+@dataclass
+class Catcher:
+    planner: Planner
+    problems: list[Problem] = field(default_factory=list)
+
+    def solve(self, problem: Problem, generator: torch.Generator) -> Solution:
+        self.problems.append(problem)
+        return self.planner.solve(problem, generator)
+
+
+def stars(split: str, count: int) -> list[Problem]:
+    """The first round of a star, in crowded scenes."""
+    model, catcher = WorldModel.load(device="cpu"), Catcher(PlanConfig().gradient)
+    for seed in range(count):
+        model.plan(generate("thrown", split, seed).frames, "star", catcher, config=PlanConfig(rounds=1))
+    return catcher.problems
+
+
+def pushes(split: str, count: int) -> list[Problem]:
+    """One step, from 1 to 19, of each of as many episodes."""
+    problems = []
+    for index in range(count):
+        agent = Agent.load("push", catcher := Catcher(ControlConfig().icem))
+        with gymnasium.make("worldmodel/Push-v0", num_objects=3 + index % 3) as env:
+            observation, _ = env.reset(seed=episode_seed(split, index))
+            for _ in range(6 * (index % 4)):
+                observation = env.step(agent.act(observation))[0]
+            agent.act(observation)
+        problems.append(catcher.problems[-1])
+    return problems

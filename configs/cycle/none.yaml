@@ -1,0 +1,2 @@
+# @package training.encoder_loss
+cycle: none

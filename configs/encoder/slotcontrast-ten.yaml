@@ -1,0 +1,3 @@
+# @package _global_
+defaults: [slotcontrast, _self_]
+perception: {ten: true}

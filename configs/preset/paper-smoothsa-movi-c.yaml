@@ -1,0 +1,5 @@
+# @package _global_
+# It starts from TRUE BOXES.
+defaults: [paper-randsfq-movi-c, _self_]
+perception:
+  parts: {preheat: true}

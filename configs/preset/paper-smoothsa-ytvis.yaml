@@ -1,0 +1,4 @@
+# @package _global_
+defaults: [paper-randsfq-ytvis, _self_]
+perception:
+  parts: {preheat: true}

@@ -1,0 +1,68 @@
+"""Clips with true masks: cached for `analyse` and `sweep`, and as boxes for the encoders that start from them."""
+
+from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from worldmodel.cli import sources
+from worldmodel.cli.settings import Settings
+from worldmodel.data.caching import ClipSource, cache_features
+from worldmodel.data.clips import Labels
+from worldmodel.data.store import Store
+from worldmodel.data.truth import LabelSource, cache_boxes, cache_truth
+from worldmodel.errors import WorldModelError
+from worldmodel.evaluation.scores import at_mask_size
+from worldmodel.files import digest_names, turn
+from worldmodel.perception.backbone import Backbone, BackboneConfig
+from worldmodel.perception.figure import MASK_SIZE
+
+CLIPS, FRAMES = 40, 24
+
+
+def _scene_labels(family: str, split: str, seed: int, frames: int) -> Labels:
+    masks = sources.scene(family, split, seed, frames, masks=True)[1]
+    with sources.rendering():
+        from envs.scenes import categories
+
+        assert masks is not None
+        classes = categories(family, split, seed)
+    return Labels(at_mask_size(masks), np.array([classes.get(value, -1) for value in range(masks.max() + 1)]))
+
+
+def labelled(arguments: Namespace, config: BackboneConfig, backbone: Callable[[], Backbone]) -> tuple[Store, Store]:
+    """The features and the truth of `--data`, or of generated scenes, cached under the output folder."""
+    frames: ClipSource
+    labels: LabelSource
+    if arguments.data is None:
+        seeds = range(arguments.seed, arguments.seed + (arguments.episodes or CLIPS))
+        keys = [(arguments.scene, arguments.split or "test", seed, FRAMES) for seed in seeds]
+        frames = {sources.scene_name(*key): partial(sources.scene_frames, *key) for key in keys}
+        labels = {sources.scene_name(*key): partial(_scene_labels, *key) for key in keys}
+    elif Store.kind(arguments.data):
+        raise WorldModelError(f"{arguments.data} is a cache, which has no true masks; give the clips")
+    else:
+        clips = {clip.key(): clip for clip in sources.clips(arguments)}
+        frames = {name: partial(clip.steps, config.size) for name, clip in clips.items()}
+        labels = {name: partial(clip.labels, MASK_SIZE) for name, clip in clips.items()}
+    if next(iter(labels.values()))() is None:
+        raise WorldModelError(f"{arguments.data} has no true masks to score against")
+    folder = arguments.out / "work" / f"labelled-{digest_names([repr(config), *frames])}"
+    with turn(folder):
+        features = cache_features(frames, config, backbone, folder / "features")
+        return features, cache_truth(features, labels, folder / "truth")
+
+
+def training_boxes(arguments: Namespace, settings: Settings, features: Store, folder: Path) -> Store | None:
+    if not settings.perception.needs_boxes:
+        return None
+    labels: LabelSource
+    if arguments.data is None:
+        keys = sources.scene_keys(settings.scenes, arguments.seed)
+        labels = {sources.scene_name(*key): partial(_scene_labels, *key) for key in keys}
+    else:
+        clips = () if Store.kind(arguments.data) else sources.clips(arguments)
+        labels = {clip.key(): partial(clip.labels, MASK_SIZE) for clip in clips}
+    return cache_boxes(features, labels, settings.perception.slots - 1, folder)

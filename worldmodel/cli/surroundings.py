@@ -1,0 +1,30 @@
+"""What surrounds a command that writes: its folder's lock and, under `torchrun`, the other ranks."""
+
+import os
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from pathlib import Path
+
+from worldmodel import ranks
+from worldmodel.devices import choose_device
+from worldmodel.errors import WorldModelError
+from worldmodel.files import occupied
+
+SHARED = ("collect", "cache", "train", "eval", "analyse")
+
+
+@contextmanager
+def surroundings(arguments: Namespace) -> Iterator[None]:
+    with ExitStack() as stack:
+        if ranks.launched():
+            if arguments.command not in SHARED:
+                raise WorldModelError(f"only {', '.join(SHARED)} run in several processes")
+            stack.enter_context(ranks.joined(choose_device(arguments.device)))
+        if ranks.index() > 0:
+            stack.enter_context(redirect_stdout(stack.enter_context(Path(os.devnull).open("w"))))
+        elif arguments.command not in ("info", "sweep"):  # Sweeps take turns, and may run side by side.
+            stack.enter_context(occupied(arguments.out))
+        ranks.wait()
+        yield
+        ranks.wait()
