@@ -25,7 +25,8 @@ bench: .venv/installed .peers
 
 # The planners that ours are compared with. Only the benchmarks see this folder.
 .peers: | .venv/installed
-	$(INSTALL) --no-deps --target $@ stable-worldmodel==0.1.1 pytorch-mppi==0.9.1 arm-pytorch-utilities==0.5.0 loguru==0.8.0
+	$(INSTALL) --no-deps --target $@ stable-worldmodel==0.1.1 pytorch-mppi==0.9.1 \
+		arm-pytorch-utilities==0.5.0 pytorch-seed==0.2.0 loguru==0.8.0
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

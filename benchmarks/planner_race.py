@@ -48,11 +48,12 @@ THEIRS = {
     "stable-worldmodel gradient": grid(_adam, (1, 12), (0.1, 0.3, 1), (0.5, 0.9)),
     "pytorch-mppi": grid(PyTorchMPPI, SAMPLES, SIGMAS, TEMPERATURES),
 }
+SHAPES: list[dict[str, Any]] = [{"smoothness": 0}, {"smoothness": 2}, {"smoothness": 2, "first_deviation": 1.6, "mirrored": False}]
 OURS = {
-    "CEM": grid(lambda n, b: CEM(1, n, smoothness=b, elites=max(6, n // 8)), (32, 64, 128), (0, 2)),
-    "iCEM": grid(lambda n, b: ICEM(1, n, smoothness=b, elites=max(6, n // 8), decay=1.1), (48, 96, 192), (0, 2)),
-    "MPPI": grid(lambda n, b: MPPI(1, n, smoothness=b), (32, 64, 128), (0, 2)),
-    "gradient": grid(lambda n, rate: GradientDescent(1, n, rate), (1, 4, 12), (0.3, 1)),
+    "CEM": grid(lambda n, shape: CEM(1, n, elites=6, **shape), (48, 96), SHAPES),
+    "iCEM": grid(lambda n, shape: ICEM(1, n, elites=6, decay=1.05, **shape), (56, 112), SHAPES),
+    "MPPI": grid(lambda n, shape: MPPI(1, n, temperature=0.08, **shape), (48, 96), SHAPES),
+    "gradient": grid(lambda n, smoothness: GradientDescent(1, n, smoothness), (8, 24), (0, 2)),
 }
 
 

@@ -1,37 +1,52 @@
-"""Projected gradient descent with Adam, from several starts at once."""
+"""Projected gradient descent that spends its batch on a line search, since a batch costs little more than one candidate.
+
+It begins with several starts. From then on it steps from the best point yet, by several lengths at once. Each
+coordinate has its own rate, the inverse of its curvature as the secants to the nearest points tell it.
+"""
 
 from dataclasses import dataclass
 
 import torch
+from torch import Tensor
 
 from planners.protocol import MOST_CANDIDATES, Problem, Solution
+
+LENGTHS, NEAREST = (0.05, 0.15, 0.4, 0.7, 1.2, 2.2), 24
 
 
 @dataclass
 class GradientDescent:
-    iterations: int = 7
-    starts: int = 4  # The warm start, and random ones around it.
-    learning_rate: float = 0.5  # In units of the problem's scale. It falls linearly to zero.
+    iterations: int = 4
+    starts: int = 12  # The warm start, and random ones around it.
     smoothness: float = 0.0  # Of the random starts, as for the sampling planners.
 
     def __post_init__(self) -> None:
-        if self.iterations < 0 or not 1 <= self.starts <= MOST_CANDIDATES:
-            raise ValueError(f"gradient descent needs iterations >= 0 and 1 to {MOST_CANDIDATES} starts, not {self}")
+        if self.iterations < 0 or not 2 <= self.starts <= MOST_CANDIDATES:
+            raise ValueError(f"gradient descent needs iterations >= 0 and 2 to {MOST_CANDIDATES} starts, not {self}")
 
     def solve(self, problem: Problem, generator: torch.Generator) -> Solution:
-        best = Solution(problem.start)
+        best, seen = Solution(problem.start), list[tuple[Tensor, Tensor, Tensor]]()
         actions = problem.around(problem.start, problem.scale, self.starts, generator, self.smoothness)
-        # Adam is written out because the first use of torch.optim imports the compiler, which takes longer than a plan.
-        mean, square = torch.zeros_like(actions), torch.zeros_like(actions)
-        for step in range(1, self.iterations + 1):
+        lengths, reach = actions.new_tensor(LENGTHS).view(-1, *[1] * problem.start.ndim), 1.0
+        for _ in range(self.iterations):
             with torch.enable_grad():
                 costs = problem.cost(actions.requires_grad_())
-                gradient = torch.autograd.grad(costs.sum(), actions)[0].nan_to_num(0, 0, 0)
-            best.consider(actions, costs)
-            mean, square = mean.lerp(gradient, 0.5), square.lerp(gradient.square(), 0.1)
-            direction = mean / (1 - 0.5**step) / ((square / (1 - 0.9**step)).sqrt() + 1e-12)
-            rate = self.learning_rate * (1 - (step - 1) / self.iterations)
-            actions = problem.bounded(actions.detach() - rate * problem.scale * direction)
+                gradients = torch.autograd.grad(costs.sum(), actions)[0].nan_to_num(0, 0, 0)
+            before = best.cost
+            seen.append((actions.detach(), gradients, best.consider(actions, costs)))
+            reach = min(1, 3 * reach) if best.cost < before else reach / 8
+            actions = problem.bounded(best.actions - reach * lengths * _step(*map(torch.cat, zip(*seen, strict=True)), problem.scale))
         with torch.no_grad():
             best.consider(actions, problem.cost(actions))
         return best.checked()
+
+
+def _step(points: Tensor, gradients: Tensor, costs: Tensor, scale: Tensor) -> Tensor:
+    """Newton's step from the best point, for a diagonal Hessian."""
+    here = costs.argmin()
+    moves, changes = points - points[here], gradients - gradients[here]
+    convex = ((moves * changes).flatten(1).sum(1) > 0) & costs.isfinite()
+    near = (moves[convex] / scale.clamp(min=1e-12)).flatten(1).norm(dim=1).argsort()[:NEAREST]
+    moved, changed = (part[convex][near].norm(dim=0) for part in (moves, changes))
+    newton = (gradients[here] * moved / changed).where(changed > 0, gradients[here].sign() * scale)
+    return newton.clamp(-3 * scale, 3 * scale)

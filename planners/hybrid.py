@@ -8,11 +8,13 @@ from planners.cem import CEM
 from planners.gradient import GradientDescent
 from planners.protocol import Problem, Solution
 
+NARROWER = 0.3  # The refinement looks this far, as a share of the search.
+
 
 @dataclass
 class Hybrid:
     search: CEM = field(default_factory=lambda: CEM(iterations=4))
-    refinement: GradientDescent = field(default_factory=lambda: GradientDescent(5, starts=1, learning_rate=0.2))
+    refinement: GradientDescent = field(default_factory=lambda: GradientDescent(3, starts=6))
 
     def solve(self, problem: Problem, generator: torch.Generator) -> Solution:
-        return self.refinement.solve(replace(problem, start=self.search.solve(problem, generator).actions), generator)
+        return self.refinement.solve(replace(problem, start=self.search.solve(problem, generator).actions, scale=NARROWER * problem.scale), generator)

@@ -43,12 +43,14 @@ class Problem:
         return actions.clamp(self.low, self.high)
 
     def around(
-        self, mean: Tensor, deviation: Tensor, count: int, generator: torch.Generator, smoothness: float = 0
+        self, mean: Tensor, deviation: Tensor, count: int, generator: torch.Generator, smoothness: float = 0, mirrored: bool = False
     ) -> Tensor:
         """`count` candidates: the mean itself, then Gaussian samples. They are the same on every device."""
         noise = torch.randn(count, *mean.shape, generator=generator, dtype=mean.dtype)
         if smoothness:
             noise = (noise.movedim(1, -1) @ _colouring(len(mean), smoothness).to(noise)).movedim(-1, 1)
+        if mirrored:
+            noise[2::2] = -noise[1:-1:2]
         noise[0] = 0
         return self.bounded(mean + deviation * noise.to(mean.device))
 

@@ -103,5 +103,5 @@ def test_a_reach_beyond_the_training_length_is_refused():
 
 def test_rough_rollouts_stay_within_a_tenth_of_a_pixel(model, seen):
     rollout = Rollout(model.dynamics, seen.slots, seen.active, torch.ones(16, dtype=torch.bool))
-    actions = 0.03 * torch.randn(64, 10, 16, 4, generator=torch.Generator().manual_seed(0))
+    actions = 0.03 * torch.randn(400, 10, 16, 4, generator=torch.Generator().manual_seed(0))
     assert 64 * (rollout(actions, rough=True) - rollout(actions))[..., -4:-2].abs().mean() < 0.1

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import pytest
 import torch
@@ -10,11 +11,11 @@ from planners import CEM, ICEM, MPPI, GradientDescent, Hybrid, Problem
 each_planner = pytest.mark.parametrize(
     "planner",
     [
-        GradientDescent(iterations=80, learning_rate=0.2),
+        GradientDescent(iterations=20),
         CEM(iterations=30, samples=128, elites=16),
         ICEM(iterations=40, samples=256, elites=16, decay=1.02, smoothness=0.5),  # Smoother noise can stall at bounds.
         MPPI(iterations=40, samples=256, temperature=0.3),
-        Hybrid(CEM(iterations=5), GradientDescent(60, starts=1, learning_rate=0.1)),
+        Hybrid(CEM(iterations=5), GradientDescent(10, starts=2)),
     ],
     ids=lambda planner: type(planner).__name__,
 )
@@ -97,10 +98,17 @@ def test_mppi_does_not_depend_on_the_unit_of_cost():
     assert torch.allclose(*plans, atol=1e-5)
 
 
+def test_gradient_descent_solves_a_badly_scaled_bowl_in_a_few_steps():
+    weights, target = torch.logspace(-2, 3, 6).view(3, 2), torch.full((3, 2), 0.3)
+    problem = replace(bowl(target), cost=lambda actions: (weights * (actions - target).square()).sum((1, 2)))
+    assert GradientDescent(1).solve(problem, seeded()).cost < 0.05 * GradientDescent(0).solve(problem, seeded()).cost
+    assert torch.allclose(GradientDescent(5).solve(problem, seeded()).actions, target, atol=1e-2)
+
+
 def test_the_hybrid_leaves_a_valley_that_traps_gradient_descent():
     def two_valleys(actions):
         return torch.minimum(0.5 + actions.square(), 8 * (actions - 0.7).square()).sum((1, 2))
 
     problem = Problem(two_valleys, torch.tensor(-1.0), torch.tensor(1.0), torch.zeros(1, 1), torch.tensor(1.0))
-    assert GradientDescent(30, starts=1).solve(problem, seeded()).cost == 0.5
+    assert GradientDescent(30).solve(replace(problem, scale=torch.tensor(0.05)), seeded()).cost == 0.5
     assert Hybrid().solve(problem, seeded()).cost < 1e-3

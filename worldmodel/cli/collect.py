@@ -36,9 +36,9 @@ def _episodes(arguments: Namespace, settings: Settings) -> int:
 def _scenes(arguments: Namespace, settings: Settings) -> int:
     claim(arguments.out / "clips.json", {"masks": arguments.masks})
     scenes = sources.scene_keys(settings.scenes, arguments.seed)
-    for key in tqdm(ranks.jobs(scenes), "collect", unit="clip"):
-        if not (path := arguments.out / f"{sources.scene_name(*key)}.npz").exists():
-            frames, masks = sources.scene(*key[:3], frames=key[3], masks=arguments.masks)
+    for family, split, seed, length in tqdm(ranks.jobs(scenes), "collect", unit="clip"):
+        if not (path := arguments.out / f"{sources.scene_name(family, split, seed, length)}.npz").exists():
+            frames, masks = sources.scene(family, split, seed, length, arguments.masks)
             write_arrays(path, frames=frames, **({} if masks is None else {"masks": masks}))
     return len(scenes)
 

@@ -47,7 +47,7 @@ def labelled(arguments: Namespace, config: BackboneConfig, backbone: Callable[[]
         clips = {clip.key(): clip for clip in sources.clips(arguments)}
         frames = {name: partial(clip.steps, config.size) for name, clip in clips.items()}
         labels = {name: partial(clip.labels, MASK_SIZE) for name, clip in clips.items()}
-    if next(iter(labels.values()))() is None:
+    if arguments.data and labels[min(labels)]() is None:
         raise WorldModelError(f"{arguments.data} has no true masks to score against")
     folder = arguments.out / "work" / f"labelled-{digest_names([repr(config), *frames])}"
     with turn(folder):

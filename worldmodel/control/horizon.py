@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -22,6 +22,8 @@ from worldmodel.errors import WorldModelError
 from worldmodel.perception.form import PLACE, Sight
 
 LONGEST_HORIZON = 50
+# For a search of three iterations that goes on at the next step. It must close in at once, so it is not stretched.
+SHORT: dict[str, Any] = {"momentum": 0.2, "lag": 0.2, "mirrored": False, "onward": 0, "stretch": 0}
 
 
 @dataclass
@@ -29,11 +31,11 @@ class ControlConfig(Planners):
     horizon: int = 8
     exploration: float = 0.7  # How far from its last plan the planner looks, as a share of the largest action.
     learned_dynamics: bool = True  # False imagines that nothing but the body moves: a baseline.
-    gradient: GradientDescent = field(default_factory=lambda: GradientDescent(2, 24, 0.3, smoothness=2))
-    cem: CEM = field(default_factory=lambda: CEM(3, 56, smoothness=2))
-    icem: ICEM = field(default_factory=lambda: ICEM(3, 64))
-    mppi: MPPI = field(default_factory=lambda: MPPI(3, 56, smoothness=2))
-    hybrid: Hybrid = field(default_factory=lambda: Hybrid(CEM(2, 56, smoothness=2), GradientDescent(1, 1, 0.1)))
+    gradient: GradientDescent = field(default_factory=lambda: GradientDescent(3, 24, smoothness=2))
+    cem: CEM = field(default_factory=lambda: CEM(3, 56, smoothness=2, **SHORT))
+    icem: ICEM = field(default_factory=lambda: ICEM(3, 64, **SHORT))
+    mppi: MPPI = field(default_factory=lambda: MPPI(3, 56, smoothness=2, **SHORT))
+    hybrid: Hybrid = field(default_factory=lambda: Hybrid(CEM(2, 56, smoothness=2, **SHORT), GradientDescent(1, 8, smoothness=2)))
 
     def __post_init__(self) -> None:
         if not 1 <= self.horizon <= LONGEST_HORIZON or self.exploration <= 0:

@@ -29,8 +29,13 @@ def _lagged(past: tuple[Tensor, ...], present: Tensor, lag: int) -> Tensor:
 
 
 def _attend(q: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
-    """Attention along the second axis of (B, L, heads, D)."""
-    return F.scaled_dot_product_attention(q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2), bias).transpose(1, 2)
+    """Attention along the second axis of (B, L, heads, D). `bias` is (keys, B, heads, queries).
+
+    With a dozen keys, a softmax over the first axis is several times as fast as the fused kernels.
+    """
+    q, k, v = (part.transpose(1, 2) for part in (q, k, v))
+    logits = torch.add(bias, (k @ q.mT).permute(2, 0, 1, 3), alpha=q.shape[-1] ** -0.5)
+    return (logits.contiguous().softmax(0).permute(1, 2, 3, 0).to(v.dtype) @ v).transpose(1, 2)
 
 
 class Block(nn.Module):

@@ -14,7 +14,7 @@ from worldmodel.dynamics.ode import HISTORY, ODE
 from worldmodel.dynamics.trunk import Cache
 
 CPU_VALUES = 110_000  # Token values per thread in a group of candidates; more would fall out of the processor's cache.
-LEAST_ROUGH = 16_000  # Token values. With fewer, bfloat16 gains nothing.
+LEAST_ROUGH = 100_000  # Token values. With fewer, bfloat16 gains nothing.
 
 
 class Rollout:

@@ -81,13 +81,14 @@ class Trunk(nn.Module):
         self, tokens: Tensor, code: Tensor, places: Tensor, past: Past, causal: bool = True
     ) -> tuple[Tensor, Cache]:
         """Each head has its own preference for near slots, since objects meet only when they are close."""
-        active, places = past.present[0, ..., 0], places.flatten(0, 1)
-        distances = ((places[:, :, None] - places[:, None]).square().sum(-1) + 1e-4).sqrt()
-        slot_bias = HIDDEN * ~active.flatten(0, 1)[:, None, None] - self.log_locality.exp() * distances[:, None]
+        active, (x, y) = past.present[0, ..., 0], places.flatten(0, 1).movedim(-1, 0).contiguous()
+        distances = ((x.T[..., None] - x).square() + (y.T[..., None] - y).square() + 1e-4).sqrt().contiguous()
+        hidden = HIDDEN * ~active.flatten(0, 1).T.contiguous()
+        slot_bias = hidden[..., None, None] - self.log_locality[..., 0].exp() * distances[:, :, None]
         if causal:
             time_bias = HIDDEN * ~past.present[: self.band]
         else:
-            time_bias = (HIDDEN * ~active).to(tokens.dtype).flatten(1).T[:, None, None]
+            time_bias = (HIDDEN * ~active).to(tokens.dtype).flatten(1)[..., None, None]
             tokens = tokens + _sinusoid(len(tokens), tokens)
         memories, precision = [], self.precision
         tokens, code, slot_bias, time_bias = (part.to(precision) for part in (tokens, code, slot_bias, time_bias))
