@@ -48,7 +48,11 @@ THEIRS = {
     "stable-worldmodel gradient": grid(_adam, (1, 12), (0.1, 0.3, 1), (0.5, 0.9)),
     "pytorch-mppi": grid(PyTorchMPPI, SAMPLES, SIGMAS, TEMPERATURES),
 }
-SHAPES: list[dict[str, Any]] = [{"smoothness": 0}, {"smoothness": 2}, {"smoothness": 2, "first_deviation": 1.6, "mirrored": False}]
+SHAPES: list[dict[str, Any]] = [
+    {"smoothness": 0},
+    {"smoothness": 2},
+    {"smoothness": 2, "first_deviation": 1.6, "mirrored": False},
+]
 OURS = {
     "CEM": grid(lambda n, shape: CEM(1, n, elites=6, **shape), (48, 96), SHAPES),
     "iCEM": grid(lambda n, shape: ICEM(1, n, elites=6, decay=1.05, **shape), (56, 112), SHAPES),

@@ -1,4 +1,4 @@
-"""Projected gradient descent that spends its batch on a line search, since a batch costs little more than one candidate.
+"""Projected gradient descent that spends its batch on a line search, since a batch costs little more than one plan.
 
 It begins with several starts. From then on it steps from the best point yet, by several lengths at once. Each
 coordinate has its own rate, the inverse of its curvature as the secants to the nearest points tell it.
@@ -35,7 +35,9 @@ class GradientDescent:
             before = best.cost
             seen.append((actions.detach(), gradients, best.consider(actions, costs)))
             reach = min(1, 3 * reach) if best.cost < before else reach / 8
-            actions = problem.bounded(best.actions - reach * lengths * _step(*map(torch.cat, zip(*seen, strict=True)), problem.scale))
+            actions = problem.bounded(
+                best.actions - reach * lengths * _step(*map(torch.cat, zip(*seen, strict=True)), problem.scale)
+            )
         with torch.no_grad():
             best.consider(actions, problem.cost(actions))
         return best.checked()

@@ -17,4 +17,7 @@ class Hybrid:
     refinement: GradientDescent = field(default_factory=lambda: GradientDescent(3, starts=6))
 
     def solve(self, problem: Problem, generator: torch.Generator) -> Solution:
-        return self.refinement.solve(replace(problem, start=self.search.solve(problem, generator).actions, scale=NARROWER * problem.scale), generator)
+        return self.refinement.solve(
+            replace(problem, start=self.search.solve(problem, generator).actions, scale=NARROWER * problem.scale),
+            generator,
+        )

@@ -43,7 +43,13 @@ class Problem:
         return actions.clamp(self.low, self.high)
 
     def around(
-        self, mean: Tensor, deviation: Tensor, count: int, generator: torch.Generator, smoothness: float = 0, mirrored: bool = False
+        self,
+        mean: Tensor,
+        deviation: Tensor,
+        count: int,
+        generator: torch.Generator,
+        smoothness: float = 0,
+        mirrored: bool = False,
     ) -> Tensor:
         """`count` candidates: the mean itself, then Gaussian samples. They are the same on every device."""
         noise = torch.randn(count, *mean.shape, generator=generator, dtype=mean.dtype)

@@ -36,7 +36,11 @@ class Sampler(ABC):
 
     @torch.no_grad()
     def solve(self, problem: Problem, generator: torch.Generator) -> Solution:
-        best, mean, deviation = Solution(problem.start), problem.start, self.first_deviation * problem.scale.expand_as(problem.start)
+        best, mean, deviation = (
+            Solution(problem.start),
+            problem.start,
+            self.first_deviation * problem.scale.expand_as(problem.start),
+        )
         candidates, costs, earlier = mean.new_empty(0, *mean.shape), mean.new_empty(0), mean
         for iteration in range(self.iterations):
             drawn, kept = self.budget(iteration)

@@ -67,6 +67,7 @@ def test_plan_on_a_real_clip():
         ("plan plan.horizn=3", "did you mean plan.horizon?"),
         ("plan horizon=3", "did you mean plan.horizon or control.horizon?"),
         ("train all preset=tabeltop", "tabletop, tiny, not tabeltop"),
+        ("plan --config text.mp4", "no setting not a video"),
         ("plan --slow 2", "add dynamics=ode"),
         ("plan --model default dynamics=ode", "has discrete dynamics"),
         ("plan plan.horizon=soon", "soon"),
@@ -136,3 +137,14 @@ def test_info_describes_the_model_and_the_settings(capsys):
     assert json.loads(capsys.readouterr().out)["perception"]["backbone"]["name"].startswith("facebook/")
     run("info dynamics=published")
     assert {"  causal: false", "  depth: 4", "rendering: works"} <= set(capsys.readouterr().out.splitlines())
+
+
+def test_a_config_file_gives_the_same_settings_as_typed_overrides(capsys):
+    run("info preset=paper plan.horizon=12 training.encoder.learning_rate=1e-5 env.goal=étoile")
+    typed = capsys.readouterr().out
+    Path("whole.yaml").write_text(typed.partition("# This machine")[0], encoding="utf-8")
+    lines = "preset: paper\nplan: {horizon: 3}\ntraining.encoder.learning_rate: 1e-5\nenv:\n  goal: étoile\n"
+    Path("short.yaml").write_text(lines, encoding="utf-8-sig", newline="\r\n")
+    for name in ("whole", "short"):
+        run(f"info --config {name}.yaml plan.horizon=12")
+        assert capsys.readouterr().out == typed

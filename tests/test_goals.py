@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import pdist
 
 from worldmodel import WorldModelError
-from worldmodel.control.goals import SHAPES, assign, read_goal, star
+from worldmodel.control.goals import SHAPES, assign, star
+from worldmodel.data.goal_files import read_goal
 
 
 def test_five_objects_make_a_regular_star_with_a_tip_straight_up():

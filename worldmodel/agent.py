@@ -13,9 +13,10 @@ from worldmodel.control import aims
 from worldmodel.control.agent_model import AgentModel
 from worldmodel.control.belief import Belief
 from worldmodel.control.body import COMMANDS
-from worldmodel.control.goals import Goal, read_goal
+from worldmodel.control.goals import Goal
 from worldmodel.control.horizon import ControlConfig, Foresight, Horizon
 from worldmodel.control.play import Babble
+from worldmodel.data.goal_files import read_goal
 from worldmodel.environment import check_actions, is_image, to_action
 from worldmodel.errors import WorldModelError
 from worldmodel.folder import locate, read_parts

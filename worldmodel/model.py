@@ -12,10 +12,11 @@ from torch import Tensor
 
 from planners import Planner
 from worldmodel.control.crowding import make_room
-from worldmodel.control.goals import Layout, assign, read_goal
+from worldmodel.control.goals import Layout, assign
 from worldmodel.control.imagination import LONGEST_HORIZON, Arrangement, PlanConfig
 from worldmodel.control.measures import mask_centres
 from worldmodel.data.clips import MODEL_FPS, check_frames, check_rate
+from worldmodel.data.goal_files import read_goal
 from worldmodel.devices import choose_device
 from worldmodel.dynamics.forms import AnyDynamics
 from worldmodel.dynamics.rollout import Rollout

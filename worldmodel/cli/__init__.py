@@ -1,5 +1,6 @@
 """The `worldmodel` and `plan` programs. Only the parser loads at start-up, so help and usage errors answer at once."""
 
+import gc
 import importlib
 import os
 import shlex
@@ -18,8 +19,11 @@ def main(words: list[str] | None = None) -> int:
     if os.environ.get("RANK", "0") != "0":  # One rank's progress bars are enough.
         os.environ["TQDM_DISABLE"] = "1"
     try:
+        from worldmodel.cli.settings import file_overrides
         from worldmodel.cli.surroundings import surroundings
 
+        arguments.typed = arguments.overrides
+        arguments.overrides = [*file_overrides(getattr(arguments, "config", None)), *arguments.typed]
         with surroundings(arguments):
             importlib.import_module(f"worldmodel.cli.{arguments.command}").run(arguments)
     except (WorldModelError, OSError) as error:
@@ -31,5 +35,13 @@ def main(words: list[str] | None = None) -> int:
     return 0
 
 
-def plan_main() -> int:
-    return main(["plan", *sys.argv[1:]])
+def program(*command: str) -> int:
+    """As a process of its own. Torch's imports make a million objects, which the collector need not go through."""
+    gc.set_threshold(200_000)
+    code = main([*command, *sys.argv[1:]])
+    gc.freeze()
+    return code
+
+
+def plan_program() -> int:
+    return program("plan")

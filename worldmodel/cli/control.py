@@ -13,7 +13,8 @@ from worldmodel.agent import Agent
 from worldmodel.cli.output import set_aside, write_result
 from worldmodel.cli.settings import load_settings
 from worldmodel.cli.worlds import AGENTS, open_world, plain_id
-from worldmodel.control.goals import SHAPES, Goal, read_goal
+from worldmodel.control.goals import SHAPES, Goal
+from worldmodel.data.goal_files import read_goal
 from worldmodel.environment import View, World, episode_seed
 from worldmodel.errors import WorldModelError
 from worldmodel.evaluation import trials

@@ -27,6 +27,10 @@ def _parser() -> ArgumentParser:
     def command(name: str, purpose: str, computes: bool = True) -> ArgumentParser:
         sub = commands.add_parser(name, help=purpose, description=purpose, epilog=OVERRIDES, allow_abbrev=False)
         sub.add_argument("--model", metavar="NAME|DIR", help="a bundled model or a model folder")
+        if name != "sweep":
+            sub.add_argument(
+                "--config", type=Path, metavar="FILE", help="settings in YAML, such as a run's config.yaml"
+            )
         if computes:
             sub.add_argument("--out", type=Path, default=Path("runs", name), metavar="DIR", help="default: %(default)s")
             sub.add_argument("--seed", type=_at_least(0), default=0, metavar="N", help="default: %(default)s")
@@ -115,7 +119,10 @@ def parse(words: list[str]) -> Namespace:
     overrides = [
         w
         for flag, w in pairwise(words)
-        if words[0] == "track" and flag not in ("--out", "--clip") and re.match(r"[\w.+]+=", w) and not Path(w).exists()
+        if words[0] == "track"
+        and flag not in ("--out", "--clip", "--config")
+        and re.match(r"[\w.+]+=", w)
+        and not Path(w).exists()
     ]
     arguments, rest = parser.parse_known_args([word for word in words if word not in overrides])
     if unknown := [word for word in rest if word.startswith("-") or "=" not in word]:

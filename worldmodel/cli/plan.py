@@ -8,8 +8,8 @@ from tqdm import tqdm
 from worldmodel.cli import sources
 from worldmodel.cli.output import write_recording, write_result
 from worldmodel.cli.settings import load_settings
-from worldmodel.control.goals import read_goal
 from worldmodel.control.measures import mask_errors
+from worldmodel.data.goal_files import read_goal
 from worldmodel.errors import NoObjectError, WorldModelError
 from worldmodel.evaluation.scores import Scores, plan_scores
 from worldmodel.evaluation.summary import summarise
@@ -50,7 +50,7 @@ def run(arguments: Namespace) -> None:
     intervals = {name: score["interval"] for name, score in summary.items()}
     rows = [{"clip": name, **scores} for (name, *_), scores in zip(contexts, episodes, strict=True)]
     errors = mask_errors(*map(torch.from_numpy, (plan.masks, plan.object_ids, plan.targets))).tolist()
-    curve = plots.lines({"the last plan": errors}, "imagined step", "distance to the goal, px at 128 px")
+    curve = plots.lines({"the last plan": errors}, "imagined step", "distance to the goal, px")
     report = Report(video, {"The distance to the goal, step by step": curve}, {"Plans": summary})
     write_result(
         arguments, settings, {**means, "episodes": len(rows), "intervals": intervals, "per_episode": rows}, report

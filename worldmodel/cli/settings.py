@@ -1,5 +1,6 @@
 """The schema of every setting, and its composition by Hydra from `configs/` and the command line."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from difflib import get_close_matches
@@ -13,11 +14,13 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
 
 from worldmodel.control.horizon import ControlConfig
 from worldmodel.control.imagination import PlanConfig
 from worldmodel.dynamics.config import DynamicsConfig
 from worldmodel.errors import WorldModelError
+from worldmodel.files import read_text
 from worldmodel.perception.config import PerceptionConfig
 from worldmodel.perception.permanence import PermanenceConfig
 from worldmodel.perception.walker import WalkerConfig
@@ -106,16 +109,34 @@ def _for_hydra(word: str, has_env: bool) -> str:
     return f"++{word}" if key.startswith("env.") else word
 
 
-def _keys(values: dict[str, Any], prefix: str = "") -> Iterator[str]:
+def _entries(values: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each dotted key with its value, those of sections too."""
     for name, value in values.items():
-        yield prefix + name
+        yield f"{prefix}{name}", value
         if isinstance(value, dict):
-            yield from _keys(value, f"{prefix}{name}.")
+            yield from _entries(value, f"{prefix}{name}.")
+
+
+def file_overrides(path: Path | None) -> list[str]:
+    """A YAML file's settings, as they would be typed."""
+    if path is None:
+        return []
+    try:
+        values = OmegaConf.to_container(OmegaConf.create(read_text(path)))
+    except (YAMLError, OmegaConfBaseException, AssertionError) as error:
+        raise WorldModelError(f"{path} is not valid YAML: {error}") from error
+    if not isinstance(values, dict):
+        raise WorldModelError(f"{path} must hold `key: value` lines, not a list")
+    return [
+        f"{key}={value if key in GROUPS else json.dumps(value, ensure_ascii=False)}"
+        for key, value in _entries(values)
+        if not isinstance(value, dict)
+    ]
 
 
 def _misspelt(overrides: list[str]) -> str | None:
     """What is wrong with the first override whose key, or whose choice from a group, does not exist."""
-    keys = [*GROUPS, *_keys(asdict(Settings()))]
+    keys = [*GROUPS, *dict(_entries(asdict(Settings())))]
     for key, _, value in (word.partition("=") for word in overrides if not word.startswith(("++env.", "~"))):
         if (key := key.lstrip("+")) in GROUPS:
             options = sorted(
@@ -140,7 +161,8 @@ def load_settings(overrides: list[str], has_env: bool = False) -> Settings:
             return cast(Settings, OmegaConf.to_object(compose("config", words)))
     except (HydraException, OmegaConfBaseException, ValueError) as error:
         reason = _misspelt(words) or str(error.__cause__ or error).splitlines()[0]
-        raise WorldModelError(f"bad setting in `{' '.join(overrides)}`: {reason}") from error
+        key = getattr(error.__cause__ or error, "full_key", None)
+        raise WorldModelError(f"bad setting{f' {key}' if key else ''}: {reason}") from error
 
 
 def with_preset(name: str, overrides: list[str]) -> list[str]:

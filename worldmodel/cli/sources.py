@@ -46,7 +46,7 @@ def refuse_sizes(overrides: list[str]) -> None:
 def load_model(arguments: Namespace, settings: Settings) -> WorldModel:
     """The model, whose own settings replace the defaults in `settings`. `dynamics=ode` asks for continuous dynamics."""
     continuous = CONTINUOUS in arguments.overrides
-    refuse_sizes([word for word in arguments.overrides if word != CONTINUOUS])
+    refuse_sizes([word for word in arguments.typed if word != CONTINUOUS])
     check_choices(arguments)
     name = arguments.model or (CONTINUOUS_MODEL if continuous else DEFAULT_MODEL)
     model = WorldModel.load(name, arguments.device, arguments.backbone, settings.permanence)

@@ -120,7 +120,7 @@ def _settings(arguments: Namespace) -> Settings:
         raise WorldModelError("--from fine-tunes a whole video model: give it `train all` and --data, without --model")
     if "perception" not in read_description(locate(arguments.start)):
         raise WorldModelError(f"the model at {arguments.start} has no encoder")
-    sources.refuse_sizes([word for word in arguments.overrides if not word.startswith("cycle=")])
+    sources.refuse_sizes([word for word in arguments.typed if not word.startswith("cycle=")])
     return load_settings(with_preset("finetune", arguments.overrides))
 
 

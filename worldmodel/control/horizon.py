@@ -35,7 +35,9 @@ class ControlConfig(Planners):
     cem: CEM = field(default_factory=lambda: CEM(3, 56, smoothness=2, **SHORT))
     icem: ICEM = field(default_factory=lambda: ICEM(3, 64, **SHORT))
     mppi: MPPI = field(default_factory=lambda: MPPI(3, 56, smoothness=2, **SHORT))
-    hybrid: Hybrid = field(default_factory=lambda: Hybrid(CEM(2, 56, smoothness=2, **SHORT), GradientDescent(1, 8, smoothness=2)))
+    hybrid: Hybrid = field(
+        default_factory=lambda: Hybrid(CEM(2, 56, smoothness=2, **SHORT), GradientDescent(1, 8, smoothness=2))
+    )
 
     def __post_init__(self) -> None:
         if not 1 <= self.horizon <= LONGEST_HORIZON or self.exploration <= 0:

@@ -13,7 +13,6 @@ from typing import NamedTuple
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torchdiffeq import odeint
 
 from worldmodel.dynamics.config import DynamicsConfig
 from worldmodel.dynamics.ocvp import SlotDynamics
@@ -91,6 +90,8 @@ class ODE(SlotDynamics):
 
     def forward(self, origin: Origin, actions: Tensor, gaps: Tensor, steps: int | None = None) -> Tensor:
         """The slots (B, H, K, D) at the end of intervals (B, H), each with an action (B, H, K, 4) or NaN."""
+        from torchdiffeq import odeint  # Here, since importing it would slow every command's start.
+
         slots, active, state = (part.expand(len(actions), *part.shape[1:]) for part in origin)
         sample, slot = active.nonzero(as_tuple=True)
         together = active[:, :, None] & active[:, None] & (torch.arange(active.shape[1], device=active.device) > 0)
