@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: plan test lint wheel bench
+.PHONY: plan test lint wheel bench sweep
 
 plan: .venv/installed
 	$(BIN)/plan --goal star $(ARGS)
@@ -22,6 +22,20 @@ wheel: .venv/installed
 
 bench: .venv/installed .peers
 	PYTHONPATH=.peers $(BIN)/python -m benchmarks
+
+# The comparison in docs/results.md. It resumes, and takes about two hours on one core.
+SWEEP := $(BIN)/worldmodel sweep
+sweep: .venv/installed
+	$(SWEEP) --seeds 3 encoder=isee-moments cycle=icc,none
+	$(SWEEP) --seeds 3 encoder=isee-randsfq cycle=icc
+	$(SWEEP) encoder=isee-moments cycle=ecc,hungarian,ncr
+	$(SWEEP) encoder=isee,isee-smoothsa cycle=icc
+	$(SWEEP) encoder=slotcontrast,slotcontrast-ten,videosaur cycle=none
+	$(SWEEP) encoder=randsfq,smoothsa cycle=none,icc
+	$(SWEEP) --seeds 3 encoder=compact cycle=icc,none training.encoder.steps=200
+	$(SWEEP) --seeds 3 encoder=compact-randsfq cycle=icc training.encoder.steps=200
+	$(SWEEP) encoder=compact cycle=icc training.encoder.steps=200 sweep.dynamics=true dynamics.action=position,slot
+	$(SWEEP) encoder=slotcontrast cycle=none training.encoder.steps=6000 sweep.dynamics=true dynamics.action=slot
 
 # The planners that ours are compared with. Only the benchmarks see this folder.
 .peers: | .venv/installed

@@ -40,6 +40,7 @@ def write_movi(folder, videos=VIDEOS, masks=MASKS):
             for clip in group:
                 layers = {"video": videos[clip], "segmentations": masks[clip], "depth": masks[clip] * np.uint16(999)}
                 fields = {name: ([png(image) for image in images], "byte") for name, images in layers.items()}
+                fields["instances/category"] = [16, 0], "int"
                 writer.write(
                     fields | {"forward_flow": ([65535] * 50, "int"), "instances/image_positions": ([0.5], "float")}
                 )
@@ -54,6 +55,7 @@ def test_movi_shards(tmp_path):
     assert_holds(find_clips(tmp_path))
     assert_holds(find_clips(tmp_path / "movi_c", "train"), VIDEOS[:1], MASKS[:1])
     assert_holds(find_clips(shard), VIDEOS[2:], MASKS[2:])
+    assert next(find_clips(shard)).labels(20).categories.tolist() == [-1, 16, 0]
     shard.unlink()
     with pytest.warns(UserWarning, match="only 1 of this split's 2 shards"):
         list(find_clips(tmp_path))
@@ -207,12 +209,16 @@ def test_youtube_vis(tmp_path, index, images):
     truth[0, 2:8, 4:15], truth[1], truth[2] = 1, MASKS[0, 1] == 1, 2 * (MASKS[0, 2] == 1)
     first = [[[4, 2, 15, 2, 15, 8, 4, 8]], {"size": [20, 20], "counts": runs(truth[1] > 0)}, None]
     second = [None, None, {"size": [20, 20], "counts": compressed(truth[2] > 0)}]
-    tracks = [{"video_id": 7, "length": 1, "segmentations": shapes} for shapes in (first, second)]
+    tracks = [
+        {"video_id": 7, "length": 1, "segmentations": shapes, "category_id": n}
+        for n, shapes in ((9, first), (4, second))
+    ]
     put(
         tmp_path / index, {"videos": [{"id": 7, "width": 20, "height": 20, "file_names": names}], "annotations": tracks}
     )
     assert_holds(find_clips(tmp_path), VIDEOS[:1], [truth])
     assert_holds(find_clips(tmp_path / index), VIDEOS[:1], [truth])
+    assert next(find_clips(tmp_path)).labels(20).categories.tolist() == [-1, 9, 4]
 
 
 def test_the_commands_take_movi_by_name(bucket, tmp_path, discs, run):

@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 from envs.scenes import film
 from worldmodel.evaluation.identity import hota, occluded_objects
 from worldmodel.evaluation.occlusions import Occlusion, Target, box, choose, find_occlusions
-from worldmodel.evaluation.permanence import hits, occlusion_scores, overlap
+from worldmodel.evaluation.permanence import INCLUSIVE, hits, occlusion_scores
 from worldmodel.evaluation.probe import within_object_r2
+from worldmodel.evaluation.segmentation import box_overlap
 
 
 def target(shown, speed=0, labels=0):
@@ -46,7 +47,9 @@ def test_box_overlap_equals_counted_pixels(numbers):
     masks = np.zeros((2, 26, 26), bool)
     for mask, (x, y, width, height) in zip(masks, np.reshape(numbers, (2, 4)), strict=True):
         mask[y : y + height + 1, x : x + width + 1] = True
-    assert overlap(*map(box, masks)) == pytest.approx(masks.all(0).sum() / masks.any(0).sum())
+    assert box_overlap(*(box(mask) + INCLUSIVE for mask in masks)) == pytest.approx(
+        masks.all(0).sum() / masks.any(0).sum()
+    )
 
 
 def test_map_counts_the_thresholds_passed():

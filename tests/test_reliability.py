@@ -205,7 +205,9 @@ def test_without_the_hub_a_downloaded_backbone_loads_and_a_missing_one_gets_inst
         ("predict --horizon 100 --slow 3 dynamics=ode", "1 to 200 steps"),
     ],
 )
-def test_input_past_a_limit_is_refused(refusal, line, message):
+def test_input_past_a_limit_is_refused(refusal, tabletop, line, message):
+    np.save("clip.npy", tabletop.frames[:2])
+    line += " --video clip.npy" * line.startswith("p")
     np.save("wide.npy", np.zeros((1, 8, 8193, 3), np.uint8))
     assert message in refusal(line)
 

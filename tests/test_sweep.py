@@ -15,7 +15,8 @@ from worldmodel import WorldModel, WorldModelError
 from worldmodel.data.truth import true_boxes
 from worldmodel.evaluation.analysis import stream_scores
 from worldmodel.evaluation.comparison import Comparison
-from worldmodel.evaluation.recognition import Matches, box_iou, match, recognition_scores
+from worldmodel.evaluation.recognition import Matches, match, recognition_scores
+from worldmodel.evaluation.segmentation import box_overlap
 from worldmodel.perception.decoder import Decoded
 from worldmodel.perception.state import Trail
 
@@ -92,7 +93,7 @@ def test_objects_are_matched_one_to_one_with_their_classes_and_boxes():
     found = match(np.arange(3.0)[None, :, None], masks, truth, np.array([-1, 7, 8, 9]))
     assert [part.tolist() for part in found] == [[[2]], [8], [[0.25, 0, 0.75, 0.5]]]
     assert true_boxes(truth, 5)[0, 3:].tolist() == [[15 / 16, 7 / 8, 1, 1], [0, 0, 0, 0]]
-    assert box_iou(torch.tensor([[0.0, 0, 2, 2]]), torch.tensor([[1.0, 1, 3, 3]])).item() == pytest.approx(1 / 7)
+    assert box_overlap(np.array([0, 0, 2, 2]), np.array([1, 1, 3, 3])) == pytest.approx(1 / 7)
 
 
 def test_the_probe_reads_what_a_code_holds_and_nothing_from_noise():

@@ -15,14 +15,14 @@ from filelock import FileLock, Timeout
 from worldmodel import ranks
 from worldmodel.errors import WorldModelError
 
-LOCK, PARTIAL = ".lock", re.compile(r"\.partial-[0-9a-f]{12}\..+")
+LOCK, PARTIAL = ".lock", re.compile(r"\.partial-[0-9a-f]{12}(\..*)?")
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a hidden neighbour of `path`, which replaces it once written."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial-{uuid4().hex[:12]}{path.suffix or '.'}")
+    partial = path.with_name(f".partial-{uuid4().hex[:12]}{path.suffix}")
     try:
         yield partial
         partial.replace(path)

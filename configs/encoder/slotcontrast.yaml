@@ -6,3 +6,4 @@ perception:
   position_rank: 0
   ten: false
   parts: {position: none, decoder: broadcast}
+dynamics: {action: slot}

@@ -18,7 +18,7 @@ from omegaconf import DictConfig, OmegaConf
 from worldmodel.cli import sources
 from worldmodel.cli.analyse import write_pictures
 from worldmodel.cli.labelled import labelled, training_boxes
-from worldmodel.cli.output import write_bytes, write_result
+from worldmodel.cli.output import set_aside, write_bytes, write_result
 from worldmodel.cli.settings import CONFIGS, Settings, combinations, load_settings, with_preset
 from worldmodel.data.caching import cache_slots
 from worldmodel.data.store import Store
@@ -37,6 +37,7 @@ from worldmodel.training.stages import train_dynamics
 from worldmodel.training.windows import check_length
 
 FOLDER = "WORLDMODEL_SWEEP"  # Hydra reads its folder from this variable, so that no character of a path is syntax.
+INPUTS = ("data", "score_on", "scene", "split", "clip", "fps", "episodes", "model")  # One table has the same in all.
 HYDRA = [
     "hydra/job_logging=disabled",
     "hydra/hydra_logging=disabled",
@@ -65,57 +66,35 @@ def _encoder(arguments: Namespace, settings: Settings, features: Store, run: Run
             )
         perception.reducer, perception.figure, given = lender.reducer, lender.figure, lender.fingerprint()
     training, data = run.training, (features.meta, features.clips(), given)
-    work = _place(
-        arguments,
-        "encoder",
-        data,
-        replace(perception.config, ten=True),
-        training.encoder,
-        training.encoder_loss,
-        training.mixed_precision,
-        run.seed,
-    )
+    recipe = training.encoder, training.encoder_loss, training.mixed_precision, run.seed
+    work = _place(arguments, "encoder", data, replace(perception.config, ten=True), *recipe)  # TEN is not trained.
     with turn(folder := _place(arguments, "boxes", data, perception.config.slots)):
         boxes = training_boxes(arguments, settings, features, folder)
     with turn(work):
-        train_slots(
-            [features],
-            perception.eval().to(run.device),
-            run._replace(work=work),
-            _place(arguments, "grids", data),
-            boxes,
-        )
+        grids = _place(arguments, "grids", data)
+        train_slots([features], perception.eval().to(run.device), run._replace(work=work), grids, boxes)
     return perception.requires_grad_(False)
+
+
+def _scored(arguments: Namespace, clips: int) -> Namespace:
+    """The flags with which `analyse` would choose the clips that are scored."""
+    data = arguments.score_on or (arguments.data if arguments.data and not Store.kind(arguments.data) else None)
+    flags = {"data": data, "split": None, "clip": None, "usual_split": "validation", "seed": 0, "episodes": clips}
+    return Namespace(**vars(arguments) | flags)
 
 
 def _job(arguments: Namespace, settings: Settings, words: list[str]) -> None:
     device = choose_device(arguments.device)
-    label = (
-        " ".join(word for word in words if word != "preset=sweep" and not word.startswith("sweep.seed=")) or "default"
-    )
+    label = " ".join(word for word in words if not re.match(r"preset=sweep$|sweep\.seed=", word)) or "default"
     name, seed = re.sub(r"[^\w=.,-]", "_", label.replace(" ", ","))[:150], settings.sweep.seed
     out = arguments.out / "runs" / f"{name}-{digest_names([label])[:4]}" / f"seed{seed}"
-    inputs = {
-        key: str(getattr(arguments, key))
-        for key in ("data", "score_on", "scene", "split", "clip", "fps", "episodes", "model")
-    }
-    claim(arguments.out / "work" / "settings.json", inputs)
     with turn(out):
         claim(out / "settings.json", asdict(settings))
         if (out / "result.json").exists():
             return
         print(f"{label}, seed {seed}", flush=True)
         backbone = sources.backbone_loader(arguments, config := settings.perception.backbone, device)
-        scored = arguments.score_on or (arguments.data if arguments.data and not Store.kind(arguments.data) else None)
-        tests = {
-            "data": scored,
-            "split": None,
-            "clip": None,
-            "usual_split": "validation",
-            "seed": 0,
-            "episodes": settings.sweep.clips,
-        }
-        test = labelled(Namespace(**vars(arguments) | tests), config, backbone)
+        test = labelled(_scored(arguments, settings.sweep.clips), config, backbone)
         training = Namespace(**vars(arguments) | {"seed": 0})  # Every seed sees the same clips.
         with turn(folder := _place(arguments, "features", config, settings.scenes)):
             features = sources.features(training, settings.scenes, config, backbone, folder)
@@ -160,6 +139,9 @@ def run(arguments: Namespace) -> None:
     words = [*with_preset("sweep", arguments.overrides), f"sweep.seed={seeds}"]
     for combination in combinations([word for word in words if not word.lstrip("+").startswith("hydra")]):
         load_settings(combination)  # A mistake is reported before the first run, and not after hours.
+    if not (record := arguments.out / "work" / "sweep.json").exists():
+        set_aside(arguments.out, "table.md", "table.csv", "scores.png", "disagreement.png")
+    claim(record, {flag: str(getattr(arguments, flag)) for flag in INPUTS})
 
     def job(composed: DictConfig) -> None:
         _job(arguments, cast(Settings, OmegaConf.to_object(composed)), list(HydraConfig.get().overrides.task))

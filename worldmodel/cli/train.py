@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import torch
 
+from worldmodel import ranks
 from worldmodel.cli import sources
 from worldmodel.cli.labelled import training_boxes
 from worldmodel.cli.output import leading, write_result
@@ -75,6 +76,9 @@ def _video_model(arguments: Namespace, settings: Settings, saved: Parts, base: P
         None if arguments.start else _given_slots(arguments, base),
         start.dynamics or settings.dynamics,
     )
+    for name in ("encoder", "dynamics"):  # A batch that the ranks cannot share is refused before anything is cached.
+        if stage in (name, "all"):
+            ranks.rows(getattr(run.training, name).batch)
     if arguments.model and stage == "encoder":
         raise WorldModelError("`train encoder` starts from nothing; --model names the encoder for the later stages")
     if base.perception is None and (arguments.model or (stage in ("walker", "dynamics") and slots is None)):

@@ -7,6 +7,8 @@ from io import StringIO
 
 import numpy as np
 
+from worldmodel.evaluation.segmentation import overlaps
+
 
 def has_trackeval() -> bool:
     return find_spec("trackeval") is not None
@@ -21,15 +23,14 @@ def hota(truth: np.ndarray, slots: np.ndarray, objects: Collection[int]) -> dict
         from trackeval.metrics import HOTA
 
     count, wanted = int(slots.max()) + 1, np.array(sorted(objects))
-    true_ids, slot_ids, overlaps = [], [], []
+    true_ids, slot_ids, likeness = [], [], []
     for true, found in zip(truth, slots, strict=True):
         kept = np.isin(true, wanted)
         pairs = wanted.searchsorted(true[kept]) * count + found[kept]
         table = np.bincount(pairs, minlength=len(wanted) * count).reshape(-1, count)
         true_ids.append(rows := np.flatnonzero(table.any(1)))
         slot_ids.append(columns := 1 + np.flatnonzero(table[:, 1:].any(0)))
-        shared = table[np.ix_(rows, columns)]
-        overlaps.append(shared / (table.sum(1)[rows, None] + table.sum(0)[columns] - shared))
+        likeness.append(overlaps(table)[np.ix_(rows, columns)])
     scores = HOTA().eval_sequence(
         {
             "num_gt_ids": len(wanted),
@@ -38,7 +39,7 @@ def hota(truth: np.ndarray, slots: np.ndarray, objects: Collection[int]) -> dict
             "num_tracker_dets": sum(map(len, slot_ids)),
             "gt_ids": true_ids,
             "tracker_ids": slot_ids,
-            "similarity_scores": overlaps,
+            "similarity_scores": likeness,
         }
     )
     return {name.lower(): 100 * float(scores[name].mean()) for name in ("HOTA", "DetA", "AssA")}

@@ -3,7 +3,9 @@
 import numpy as np
 
 from worldmodel.evaluation.occlusions import LABELS, Occlusion, Target, box
+from worldmodel.evaluation.segmentation import box_overlap
 
+INCLUSIVE = (0, 0, 1, 1)  # These boxes include their last row and column.
 THRESHOLDS = np.linspace(0.1, 0.3, 5)
 LENGTHS = {"under_1s": 25, "1_to_2s": 50, "2_to_4s": 100, "over_4s": np.inf}  # Upper bounds, in frames at 24 fps.
 
@@ -13,17 +15,12 @@ def owner(slots: np.ndarray, visible: np.ndarray) -> int:
     return int(np.bincount(slots[visible], minlength=1).argmax())
 
 
-def overlap(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """The IoU of boxes (..., 4) with inclusive bounds."""
-    shared = (np.minimum(boxes[..., 2:], others[..., 2:]) - np.maximum(boxes[..., :2], others[..., :2]) + 1).clip(0)
-    areas = [(part[..., 2:] - part[..., :2] + 1).prod(-1) for part in (boxes, others)]
-    return shared.prod(-1) / (sum(areas) - shared.prod(-1))
-
-
 def hits(mask: np.ndarray, centres: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """Per frame, the share of the thresholds passed by a box of the mask's size at `centres` (T, 2)."""
     half = (box(mask)[2:] - box(mask)[:2]) / 2
-    return (overlap(np.hstack([centres - half, centres + half]), truth)[:, None] > THRESHOLDS).mean(1)
+    return (
+        box_overlap(np.hstack([centres - half, centres + half]) + INCLUSIVE, truth + INCLUSIVE)[:, None] > THRESHOLDS
+    ).mean(1)
 
 
 def occlusion_scores(

@@ -12,7 +12,7 @@ from torch import Tensor
 from worldmodel.data.truth import true_boxes
 from worldmodel.evaluation.probe import fit_probe
 from worldmodel.evaluation.scores import Scores
-from worldmodel.evaluation.segmentation import count_table, overlaps
+from worldmodel.evaluation.segmentation import box_overlap, count_table, overlaps
 
 LEAST_OVERLAP = 0.1  # The IoU of masks from which a slot is matched with an object.
 
@@ -34,14 +34,6 @@ def match(slots: np.ndarray, masks: np.ndarray, truth: np.ndarray, categories: n
     return Matches(*map(np.concatenate, zip(*rows, strict=True)))
 
 
-def box_iou(first: Tensor, second: Tensor) -> Tensor:
-    def area(low: Tensor, high: Tensor) -> Tensor:
-        return (high - low).clamp(min=0).prod(-1)
-
-    shared = area(first[:, :2].maximum(second[:, :2]), first[:, 2:].minimum(second[:, 2:]))
-    return shared / (area(*first.chunk(2, -1)) + area(*second.chunk(2, -1)) - shared)
-
-
 def recognition_scores(clips: Sequence[Matches]) -> Scores:
     """Fitted on the first half of the clips, and scored on the rest. Classes are scored where the data has them."""
     halves = clips[: len(clips) // 2], clips[len(clips) // 2 :]
@@ -58,7 +50,7 @@ def recognition_scores(clips: Sequence[Matches]) -> Scores:
 
     outputs = fit_probe(codes, 4 + count, loss)(test_codes)
     scores: Scores = {"matches": len(test_codes)}
-    scores["box_iou"] = 100 * float(box_iou(middle + 0.2 * outputs[:, :4], test_boxes).mean())
+    scores["box_iou"] = 100 * float(box_overlap((middle + 0.2 * outputs[:, :4]).numpy(), test_boxes.numpy()).mean())
     if (known := test_classes >= 0).any() and (classes >= 0).any():
         hits = outputs[known, 4:].argsort(descending=True) == test_classes[known, None]
         scores |= {f"top_{k}": 100 * float(hits[:, :k].any(1).float().mean()) for k in (1, 3)}

@@ -32,6 +32,13 @@ def overlaps(table: np.ndarray) -> np.ndarray:
     return table / (table.sum(1, keepdims=True) + table.sum(0) - table).clip(1)
 
 
+def box_overlap(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The same for boxes (..., 4): left, top, right and bottom."""
+    shared = (np.minimum(boxes[..., 2:], others[..., 2:]) - np.maximum(boxes[..., :2], others[..., :2])).clip(0)
+    areas = [(part[..., 2:] - part[..., :2]).clip(0).prod(-1) for part in (boxes, others)]
+    return shared.prod(-1) / (sum(areas) - shared.prod(-1))
+
+
 def mbo(table: np.ndarray) -> float:
     """The mean, over the objects that show, of the best overlap with any slot."""
     best = overlaps(table).max(1)[1:][table[1:].any(1)]

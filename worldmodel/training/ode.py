@@ -15,7 +15,19 @@ from worldmodel.training.loop import Objective
 FUTURE = 5  # Frames.
 SOLVER_STEPS = 2  # Per interval, so the solver's step varies too, and the field cannot come to rely on one.
 DRIVEN = 0.2  # The share of the sequences in which a random half of the slots have actions.
-SPACINGS = (0.0, 1.6)  # Per sequence, from consecutive frames to gaps of two or three.
+WIDEST = 1.6  # Per sequence, the history's gaps grow by up to this: from consecutive frames to two or three.
+JITTER = 0.025
+
+
+def _jittered(slots: Tensor, spread: Tensor) -> Tensor:
+    """Objects slightly turned, zoomed and shifted, and noise on appearance, so that no clip is learnt by heart."""
+    batch, _, count, width = slots.shape
+    noise = JITTER * ranks.normal(batch, 1, 1, 4, device=slots.device)
+    noise = noise * (torch.arange(count, device=slots.device) > 0)[:, None]
+    turn = torch.complex(noise[..., 0], noise[..., 1]).exp()
+    places = torch.view_as_real(torch.view_as_complex(centres(slots).contiguous()) * turn) + 0.5 * noise[..., 2:]
+    looks = slots[..., :-POSE] + spread[:-POSE] * ranks.normal(batch, 1, count, width - POSE, device=slots.device)
+    return torch.cat([looks, places, slots[..., -2:] + noise[..., :1]], -1)
 
 
 def _frames(values: Tensor, numbers: Tensor) -> Tensor:
@@ -31,8 +43,11 @@ class ODEObjective(Objective):
 
     def forward(self, active: Tensor, slots: Tensor) -> dict[str, Tensor]:
         (batch, length, count), device, units = active.shape, active.device, self.dynamics.step_size
-        slots, (now, spacing, driven) = mirrored(slots), ranks.uniform(batch, 3, device=device).split(1, 1)
-        now, spacing = (1 + now * max(length - 5, 1)).long(), SPACINGS[0] + (SPACINGS[1] - SPACINGS[0]) * spacing
+        slots, (now, spacing, driven) = (
+            _jittered(mirrored(slots), self.dynamics.spread),
+            ranks.uniform(batch, 3, device=device).split(1, 1),
+        )
+        now, spacing = (1 + now * max(length - 5, 1)).long(), WIDEST * spacing
         before = (1 + spacing + 0.8 * ranks.uniform(batch, HISTORY, device=device) - 0.3).clamp(min=1).long()
         after = (1.3 + 2 * ranks.uniform(batch, FUTURE, device=device)).long()
         past = now - (before.sum(1, True) - before.cumsum(1))
