@@ -1,6 +1,5 @@
 """Clocks."""
 
-import os
 import statistics
 import subprocess
 import sys
@@ -20,12 +19,11 @@ def median_seconds(work: Callable[[], object], repeats: int = 5) -> float:
     return statistics.median(seconds(work) for _ in range(repeats))
 
 
-def command(line: str, code: int = 0) -> tuple[float, float]:
-    """The seconds and the peak megabytes of one `worldmodel` process, on Linux."""
+def command(line: str, code: int = 0) -> float:
+    """The seconds of one `worldmodel` process."""
     began = time.perf_counter()
-    quiet = subprocess.DEVNULL
-    process = subprocess.Popen([sys.executable, "-m", "worldmodel", *line.split()], stdout=quiet, stderr=quiet)
-    _, status, usage = os.wait4(process.pid, 0)
-    if os.waitstatus_to_exitcode(status) != code:
-        raise RuntimeError(f"`worldmodel {line}` failed")
-    return time.perf_counter() - began, usage.ru_maxrss / 1024
+    if (
+        done := subprocess.run([sys.executable, "-m", "worldmodel", *line.split()], capture_output=True)
+    ).returncode != code:
+        raise RuntimeError(f"`worldmodel {line}` failed: {done.stderr.decode()[-500:]}")
+    return time.perf_counter() - began
