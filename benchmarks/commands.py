@@ -121,20 +121,14 @@ def _dynamics(model: WorldModel, features: Store, run: Run) -> None:
 def main(word: str) -> None:
     model = WorldModel.load()
     model.plan(generate("tabletop", "tune", 0, 4).frames)
-    print("| Work | Command, s | Its peak memory, MB | API, s |\n| --- | --- | --- | --- |")
-    for name, line, code in (
-        ("--help", "--help", 0),
-        ("a usage error", "plan --nonsense", 2),
-        ("plan --goal star", "plan --goal star", 0),
-    ):
+    print("| Work | Command, s | API, s |\n| --- | --- | --- |")
+    for line, code in {"--help": 0, "plan --nonsense": 2, "plan --goal star": 0}.items():
+        if word in line:
+            print(f"| {line} | {sorted(command(line, code) for _ in range(3))[1]:.2f} | |", flush=True)
+    cases = (case for make in (planning, control, training) for case in make(model))
+    for number, (name, line, call) in enumerate(cases):
         if word in name:
-            print(f"| {name} | {sorted(command(line, code)[0] for _ in range(3))[1]:.2f} | | |", flush=True)
-    for number, (name, line, call) in enumerate(
-        case for cases in (planning, control, training) for case in cases(model)
-    ):
-        if word in name:
-            took, megabytes = command(f"{line} --out out{number}")
-            print(f"| {name} | {took:.1f} | {megabytes:.0f} | {seconds(call):.1f} |", flush=True)
+            print(f"| {name} | {command(f'{line} --out out{number}'):.1f} | {seconds(call):.1f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -35,16 +35,15 @@ class GradientDescent:
             before = best.cost
             seen.append((actions.detach(), gradients, best.consider(actions, costs)))
             reach = min(1, 3 * reach) if best.cost < before else reach / 8
-            actions = problem.bounded(
-                best.actions - reach * lengths * _step(*map(torch.cat, zip(*seen, strict=True)), problem.scale)
-            )
+            actions = problem.bounded(best.actions - reach * lengths * _step(seen, problem.scale))
         with torch.no_grad():
             best.consider(actions, problem.cost(actions))
         return best.checked()
 
 
-def _step(points: Tensor, gradients: Tensor, costs: Tensor, scale: Tensor) -> Tensor:
+def _step(seen: list[tuple[Tensor, Tensor, Tensor]], scale: Tensor) -> Tensor:
     """Newton's step from the best point, for a diagonal Hessian."""
+    points, gradients, costs = map(torch.cat, zip(*seen, strict=True))
     here = costs.argmin()
     moves, changes = points - points[here], gradients - gradients[here]
     convex = ((moves * changes).flatten(1).sum(1) > 0) & costs.isfinite()
