@@ -103,7 +103,9 @@ class Settings:
 
 def _for_hydra(word: str, has_env: bool) -> str:
     """With an environment, `env.key=value` and any plain `key=value` that is not ours is an argument for it."""
-    key = word.partition("=")[0]
+    key, _, value = word.partition("=")
+    if not value.isascii() and value[0] not in "\"'[{":  # Hydra takes such letters only in quotes.
+        word = f"{key}={json.dumps(value, ensure_ascii=False)}"
     if has_env and key.isidentifier() and key not in (*GROUPS, *Settings.__annotations__):
         return f"++env.{word}"
     return f"++{word}" if key.startswith("env.") else word
