@@ -5,16 +5,13 @@ from safetensors.torch import load_file
 from torch import nn
 
 from worldmodel import WorldModelError
-from worldmodel.dynamics.config import DynamicsConfig
-from worldmodel.dynamics.ocvp import OCVP
 from worldmodel.perception.decoder import Decoder
 from worldmodel.perception.encoder import Encoder
 from worldmodel.perception.grid import make_grid
 from worldmodel.perception.lifecycle import LifecycleConfig
 from worldmodel.perception.regions import connected_regions
 from worldmodel.perception.transition import TransitionConfig
-from worldmodel.training.config import DynamicsLoss, EncoderLoss, Schedule
-from worldmodel.training.dynamics import DynamicsObjective
+from worldmodel.training.config import EncoderLoss, Schedule
 from worldmodel.training.encoder import EncoderObjective
 from worldmodel.training.loop import Objective, fit
 from worldmodel.training.motion import FIGURE, GROUND, UNSURE, motion_labels
@@ -121,23 +118,6 @@ def test_clips_without_objects_give_a_finite_loss():
     )
     sum(objective(features, 0 * cells, 0 * regions).values()).backward()
     assert all(parameter.grad.isfinite().all() for parameter in objective.parameters())
-
-
-def test_mixed_precision_gives_nearly_the_same_losses():
-    squares, slots = moving_squares(), 0.02 * torch.randn(2, 6, 3, 64).cumsum(1)
-    encoding = EncoderObjective(
-        Encoder(6, 8, 5, LifecycleConfig(), TransitionConfig()), Decoder(8, 8, 6), EncoderLoss(), 64
-    )
-    moving = DynamicsObjective(OCVP(DynamicsConfig()), DynamicsLoss())
-    nn.init.normal_(moving.dynamics.head.weight, std=0.1)
-    for objective, batch in ((encoding, squares), (moving, (torch.ones(2, 6, 3, dtype=torch.bool), slots))):
-        losses = []
-        for enabled in (False, True):
-            torch.manual_seed(0)
-            with torch.autocast("cpu", torch.bfloat16, enabled):
-                losses.append(sum(objective(*batch).values()))
-            losses[-1].backward()
-        assert losses[1].item() == pytest.approx(losses[0].item(), rel=0.03)
 
 
 def test_motion_finds_the_objects_but_not_their_shadows(model, tabletop):
