@@ -8,12 +8,11 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from worldmodel.errors import WorldModelError
-from worldmodel.files import atomic
+from worldmodel.files import write_bytes
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
-    with atomic(path) as partial:
-        partial.write_bytes(save({name: value.contiguous().clone() for name, value in tensors.items()}))
+    write_bytes(path, save({name: value.contiguous().clone() for name, value in tensors.items()}))
 
 
 def renamed(tensors: Mapping[str, Tensor], rules: Mapping[str, str]) -> dict[str, Tensor]:

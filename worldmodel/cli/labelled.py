@@ -32,15 +32,18 @@ def _scene_labels(family: str, split: str, seed: int, frames: int) -> Labels:
     return Labels(at_mask_size(masks), np.array([classes.get(value, -1) for value in range(masks.max() + 1)]))
 
 
+def _of_scenes(keys: list[sources.SceneKey]) -> LabelSource:
+    return {sources.scene_name(*key): partial(_scene_labels, *key) for key in keys}
+
+
 def labelled(arguments: Namespace, config: BackboneConfig, backbone: Callable[[], Backbone]) -> tuple[Store, Store]:
     """The features and the truth of `--data`, or of generated scenes, cached under the output folder."""
     frames: ClipSource
-    labels: LabelSource
     if arguments.data is None:
         seeds = range(arguments.seed, arguments.seed + (arguments.episodes or CLIPS))
         keys = [(arguments.scene, arguments.split or "test", seed, FRAMES) for seed in seeds]
         frames = {sources.scene_name(*key): partial(sources.scene_frames, *key) for key in keys}
-        labels = {sources.scene_name(*key): partial(_scene_labels, *key) for key in keys}
+        labels = _of_scenes(keys)
     elif Store.kind(arguments.data):
         raise WorldModelError(f"{arguments.data} is a cache, which has no true masks; give the clips")
     else:
@@ -58,10 +61,8 @@ def labelled(arguments: Namespace, config: BackboneConfig, backbone: Callable[[]
 def training_boxes(arguments: Namespace, settings: Settings, features: Store, folder: Path) -> Store | None:
     if not settings.perception.needs_boxes:
         return None
-    labels: LabelSource
     if arguments.data is None:
-        keys = sources.scene_keys(settings.scenes, arguments.seed)
-        labels = {sources.scene_name(*key): partial(_scene_labels, *key) for key in keys}
+        labels = _of_scenes(sources.scene_keys(settings.scenes, arguments.seed))
     else:
         clips = () if Store.kind(arguments.data) else sources.clips(arguments)
         labels = {clip.key(): partial(clip.labels, MASK_SIZE) for clip in clips}

@@ -12,7 +12,7 @@ import numpy as np
 from worldmodel import ranks
 from worldmodel.cli.settings import Settings, as_yaml
 from worldmodel.data.clips import MODEL_FPS
-from worldmodel.files import atomic, write_json
+from worldmodel.files import atomic, write_bytes, write_json
 from worldmodel.viz.report import Report, write_report
 from worldmodel.viz.video import write_video
 
@@ -29,11 +29,6 @@ def leading(write: Callable[P, None]) -> Callable[P, None]:
             write(*args, **kwargs)
 
     return guarded
-
-
-def write_bytes(path: Path, content: bytes) -> None:
-    with atomic(path) as partial:
-        partial.write_bytes(content)
 
 
 @leading

@@ -141,10 +141,7 @@ def _misspelt(overrides: list[str]) -> str | None:
     keys = [*GROUPS, *dict(_entries(asdict(Settings())))]
     for key, _, value in (word.partition("=") for word in overrides if not word.startswith(("++env.", "~"))):
         if (key := key.lstrip("+")) in GROUPS:
-            options = sorted(
-                file.relative_to(CONFIGS / key).with_suffix("").as_posix()
-                for file in (CONFIGS / key).rglob("[!_]*.yaml")
-            )
+            options = sorted(file.stem for file in (CONFIGS / key).glob("[!_]*.yaml"))
             if value not in options and not value.startswith("{"):
                 return f"{key} must be one of {', '.join(options)}, not {value}"
         elif key not in keys:

@@ -18,7 +18,7 @@ from omegaconf import DictConfig, OmegaConf
 from worldmodel.cli import sources
 from worldmodel.cli.analyse import write_pictures
 from worldmodel.cli.labelled import labelled, training_boxes
-from worldmodel.cli.output import set_aside, write_bytes, write_result
+from worldmodel.cli.output import set_aside, write_result
 from worldmodel.cli.settings import CONFIGS, Settings, combinations, load_settings, with_preset
 from worldmodel.data.caching import cache_slots
 from worldmodel.data.store import Store
@@ -26,7 +26,7 @@ from worldmodel.devices import choose_device
 from worldmodel.errors import WorldModelError
 from worldmodel.evaluation.analysis import analyse
 from worldmodel.evaluation.comparison import Comparison
-from worldmodel.files import claim, digest_names, read_json, turn
+from worldmodel.files import claim, digest_names, read_json, turn, write_bytes
 from worldmodel.folder import DEFAULT_MODEL, Parts, read_perception, write_parts
 from worldmodel.model import WorldModel
 from worldmodel.perception.forms import AnyPerception

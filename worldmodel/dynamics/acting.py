@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from worldmodel.dynamics.contact import Contact
 from worldmodel.dynamics.trunk import Cache, Trunk, TrunkConfig
 from worldmodel.perception.form import COLOUR, FORM, MOVING, PLACE, SIZE, SLOT_WIDTH, turned
+from worldmodel.perception.layers import zeroed
 
 STATE = MOVING.stop - MOVING.start
 
@@ -52,9 +53,7 @@ class ActingOCVP(Trunk):
             nn.SiLU(),
             nn.Linear(config.hidden, config.width),
         )
-        self.head = nn.Linear(config.width, STATE)
-        nn.init.zeros_(self.head.weight)
-        nn.init.zeros_(self.head.bias)
+        self.head = zeroed(config.width, STATE)
 
     def forward(self, slots: Tensor, active: Tensor, actions: Tensor, cache: Cache | None = None) -> Prediction:
         slots, active, actions = (part.transpose(0, 1) for part in (slots, active, actions))

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from worldmodel.perception.form import FORM, OUTLINE, PLACE, SIZE, as_complex
+from worldmodel.perception.layers import zeroed
 
 REACH, STILL = 1.9, 0.06  # How far an outline may lie from its centre, in radii; motion that is noise, in `unit`s.
 
@@ -18,9 +19,7 @@ class Contact(nn.Module):
         super().__init__()
         layers = [nn.Linear(9 + 4 * OUTLINE, width), nn.SiLU(), nn.Linear(width, width), nn.SiLU()]
         self.mlp = nn.Sequential(*layers, nn.Linear(width, width), nn.SiLU())
-        self.head = nn.Linear(width, 3)
-        nn.init.zeros_(self.head.weight)
-        nn.init.zeros_(self.head.bias)
+        self.head = zeroed(width, 3)
 
     def _pair(self, receiver: Tensor, mover: Tensor, motions: Tensor, flags: Tensor, unit: Tensor) -> Tensor:
         """Slots (P, 20), and the mover's and the receiver's own motion (P, 4) -> effects (P, 3)."""

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from worldmodel.dynamics.config import DynamicsConfig
 from worldmodel.dynamics.ocvp import SlotDynamics
+from worldmodel.perception.layers import zeroed
 from worldmodel.perception.state import POSE
 
 CONTEXT, PAIR, OWN = 24, 32, 96  # Widths: of h, and of the hidden layers of g and f.
@@ -37,10 +38,7 @@ class Field(nn.Module):
         self.ends, self.between = nn.Linear(size, 2 * PAIR), nn.Linear(7, PAIR, bias=False)
         self.pair = nn.Sequential(nn.SiLU(), nn.Linear(PAIR, PAIR), nn.SiLU())
         self.own = nn.Sequential(nn.Linear(size + PAIR, OWN), nn.SiLU(), nn.Linear(OWN, OWN), nn.SiLU())
-        self.head, self.push = nn.Linear(OWN, POSE + CONTEXT), nn.Linear(PAIR, 1)
-        for layer in (self.head, self.push):
-            nn.init.zeros_(layer.weight)
-            nn.init.zeros_(layer.bias)
+        self.head, self.push = zeroed(OWN, POSE + CONTEXT), zeroed(PAIR, 1)
 
     def forward(self, pose: Tensor, cues: Tensor, pairs: tuple[Tensor, Tensor]) -> Tensor:
         """d(v, h)/dt (M, ...) of slots (M, ...), whose `cues` are p in standard units, v and h."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from worldmodel.evaluation.summary import Summary
-from worldmodel.files import atomic
+from worldmodel.files import write_bytes
 
 LARGEST_VIDEO = 100_000_000  # Bytes. A larger one would stall a browser, so the page refers to its file.
 STYLE = """body{font:15px/1.5 system-ui,sans-serif;color:#1c2430;max-width:1060px;margin:2em auto;padding:0 1em}
@@ -53,5 +53,4 @@ def write_report(path: Path, title: str, command: str, report: Report) -> None:
         ),
         *(_table(name, summary) for name, summary in report.figures.items()),
     ]
-    with atomic(path) as partial:
-        partial.write_text("\n".join(parts) + "</html>\n", encoding="utf-8", errors="replace")
+    write_bytes(path, ("\n".join(parts) + "</html>\n").encode(errors="replace"))
