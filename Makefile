@@ -43,7 +43,7 @@ sweep: .venv/installed
 		arm-pytorch-utilities==0.5.0 pytorch-seed==0.2.0 loguru==0.8.0
 
 .venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv --clear .venv
 	$(INSTALL) --editable .
 	touch $@
 

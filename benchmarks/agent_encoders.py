@@ -9,10 +9,10 @@ import time
 import gymnasium
 import numpy as np
 
-from envs.layouts import VIEW
 from worldmodel import Agent, WorldModel
 from worldmodel.environment import World, episode_seed
-from worldmodel.perception.form import PLACE
+from worldmodel.envs.layouts import VIEW
+from worldmodel.perception.shape import PLACE
 from worldmodel.training.experience import played
 
 SIZE = 224

@@ -18,16 +18,17 @@ from sklearn.linear_model import RidgeCV
 from sklearn.metrics import roc_auc_score
 from torch import Tensor, nn
 
-from envs.scenes import generate
 from worldmodel.data.readers import find_clips
 from worldmodel.data.store import Store
+from worldmodel.envs.scenes import generate
 from worldmodel.errors import WorldModelError
 from worldmodel.evaluation.probe import Path as ObjectPath
 from worldmodel.evaluation.probe import within_object_r2
-from worldmodel.perception.backbone import Backbone, BackboneConfig, resize
-from worldmodel.perception.checkpoints import nope
-from worldmodel.perception.grid import coordinates
-from worldmodel.perception.reducer import Reducer
+from worldmodel.frames import resize
+from worldmodel.perception.backbones.checkpoints import nope
+from worldmodel.perception.backbones.dinov2 import Backbone, BackboneConfig
+from worldmodel.perception.encoders.reducer import Reducer
+from worldmodel.perception.maps import coordinates
 from worldmodel.training.loop import Objective, Schedule, fit
 from worldmodel.training.windows import Windows
 from worldmodel.viz.drawing import principal_colours

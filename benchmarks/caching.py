@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 from benchmarks.timing import seconds
 from worldmodel import find_clips
 from worldmodel.data.caching import cache_features
-from worldmodel.perception.backbone import Backbone
-from worldmodel.perception.checkpoints import BackboneConfig
+from worldmodel.perception.backbones.checkpoints import BackboneConfig
+from worldmodel.perception.backbones.dinov2 import Backbone
 
 
 def main() -> None:

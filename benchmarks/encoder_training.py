@@ -11,16 +11,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from envs.scenes import generate
 from worldmodel import WorldModel
 from worldmodel.cli.settings import load_settings
 from worldmodel.data.caching import clip_inputs
 from worldmodel.devices import choose_device
-from worldmodel.perception.pipeline import Perception
-from worldmodel.perception.published.pipeline import PublishedPerception
-from worldmodel.training.encoder import EncoderObjective
+from worldmodel.envs.scenes import generate
+from worldmodel.perception.encoders.isee.encoder import ISEEEncoder
+from worldmodel.perception.encoders.published.encoder import PublishedEncoder
 from worldmodel.training.loop import Objective, fit
-from worldmodel.training.published import PublishedObjective
+from worldmodel.training.objectives.isee import ISEEObjective
+from worldmodel.training.objectives.published import PublishedObjective
 
 DEVICE = choose_device("auto")
 BATCH = 2 if DEVICE.type == "cpu" else 64  # Clips. The plain form needs 1 GB for each.
@@ -42,7 +42,7 @@ def step_seconds(objective: Objective, batch: list[Tensor], overrides: str, step
 def published(overrides: str, clips: int, steps: int) -> float:
     """Frames per second. The time does not depend on what the features hold."""
     settings = load_settings(overrides.split())
-    perception, weights = PublishedPerception(settings.perception), settings.training.encoder_loss
+    perception, weights = PublishedEncoder(settings.perception), settings.training.encoder_loss
     if perception.reducer:
         perception.reducer.projection.normal_()
     features = torch.randn(clips, weights.frames, perception.decoder.side**2, settings.perception.backbone_width)
@@ -54,8 +54,8 @@ def compact(overrides: str, batch: list[Tensor]) -> float:
         WorldModel.load().perception.requires_grad_(),
         load_settings([overrides]).training.encoder_loss,
     )
-    assert isinstance(perception, Perception)
-    objective = EncoderObjective(perception.encoder, perception.decoder, weights, batch[0].shape[2])
+    assert isinstance(perception, ISEEEncoder)
+    objective = ISEEObjective(perception.encoder, perception.decoder, weights, batch[0].shape[2])
     return batch[0].shape[:2].numel() / step_seconds(objective, batch, overrides, 7)
 
 
@@ -66,7 +66,7 @@ def main() -> None:
         print(f"paper size, {name}: {rate:.1f} frames/s, {rate / rates[0]:.1f} times the first")
 
     model = WorldModel.load()
-    assert isinstance(model.perception, Perception)
+    assert isinstance(model.perception, ISEEEncoder)
     inputs = [clip_inputs(generate("thrown", "test", seed, 5).frames, model.backbone) for seed in range(8)]
     grids = [
         model.perception.clip_grid(*(torch.from_numpy(one[key]) for key in ("features", "pixels"))) for one in inputs

@@ -5,11 +5,11 @@ python -m benchmarks.frame_rates [--model ode] [--against default] [--clips 40] 
 
 import argparse
 
-from envs.scenes import generate
 from worldmodel import WorldModel
-from worldmodel.data.clips import MODEL_FPS
+from worldmodel.envs.scenes import generate
 from worldmodel.evaluation.rates import rate_scores
 from worldmodel.evaluation.summary import by_section, table
+from worldmodel.frames import MODEL_FPS
 
 
 def main() -> None:

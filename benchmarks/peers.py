@@ -18,7 +18,7 @@ import torch
 from gymnasium.spaces import Box
 from torch import Tensor
 
-from planners import Problem, Solution
+from worldmodel.planners import Problem, Solution
 
 # Its solvers need only torch, but the package's own start-up imports a database and torchvision.
 sys.modules["stable_worldmodel"] = module_from_spec(find_spec("stable_worldmodel"))  # type: ignore[arg-type]

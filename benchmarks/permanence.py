@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from envs.scenes import generate
 from worldmodel import WorldModel
+from worldmodel.envs.scenes import generate
 from worldmodel.perception import tracker
-from worldmodel.perception.permanence import Keeper
+from worldmodel.perception.permanence.occlusion import OcclusionTracker
 
 spent: list[float] = []
 
@@ -25,7 +25,12 @@ def timed(function: Callable[..., Any]) -> Callable[..., Any]:
 def main() -> None:
     model, frames = WorldModel.load(), generate("cones", "test", 0).frames
     model.track(frames[:8])
-    for owner, name in ((Keeper, "hold"), (Keeper, "settle"), (Keeper, "walk"), (tracker, "glance")):
+    for owner, name in (
+        (OcclusionTracker, "hold"),
+        (OcclusionTracker, "settle"),
+        (OcclusionTracker, "walk"),
+        (tracker, "glance"),
+    ):
         setattr(owner, name, timed(getattr(owner, name)))
     timed(model.track)(frames)
     whole, own = 1000 * spent[-1] / len(frames), 1000 * sum(spent[:-1]) / len(frames)

@@ -17,8 +17,8 @@ import torch
 
 from benchmarks.peers import PyTorchMPPI, StableWorldModel
 from benchmarks.problems import pushes, stars
-from planners import CEM, ICEM, MPPI, GradientDescent, Problem
 from worldmodel.evaluation.summary import summarise
+from worldmodel.planners import CEM, ICEM, MPPI, GradientDescent, Problem
 
 SECONDS, TUNING, TESTING = 0.3, 4, 16
 SAMPLES, SIGMAS, TEMPERATURES = (32, 128), (0.1, 0.3, 1), (0.01, 0.1)

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 import gymnasium
 import torch
 
-from envs.scenes import generate
-from planners import Planner, Problem, Solution
 from worldmodel import Agent, WorldModel
 from worldmodel.control.horizon import ControlConfig
-from worldmodel.control.imagination import PlanConfig
+from worldmodel.control.open_loop import PlanConfig
 from worldmodel.environment import episode_seed
+from worldmodel.envs.scenes import generate
+from worldmodel.planners import Planner, Problem, Solution
 
 
 @dataclass

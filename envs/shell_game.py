@@ -7,9 +7,9 @@ import numpy as np
 from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
-from envs.scenes.shapes import prism
-from envs.scenes.stage import Stage
-from envs.top_down import HEIGHT, PUSHER_COLOUR, PUSHER_RADIUS, RIM, Observation, TopDownEnv
+from worldmodel.envs.scenes.shapes import prism
+from worldmodel.envs.scenes.stage import Stage
+from worldmodel.envs.top_down import HEIGHT, PUSHER_COLOUR, PUSHER_RADIUS, RIM, Observation, TopDownEnv
 
 CUP, TARGET = 0.85, 0.42  # Radii.
 LINE, SPEED = -3.2, 0.6  # The hand stays below this until the cups are at rest; its step at a command of 1.

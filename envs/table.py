@@ -7,11 +7,11 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.transform import Rotation
 
-from envs import layouts
-from envs.rendering import mujoco
-from envs.scenes.shapes import prism
-from envs.scenes.stage import Stage
-from envs.top_down import HEIGHT, PUSHER_COLOUR, PUSHER_RADIUS, RATE, RIM, Observation, TopDownEnv
+from worldmodel.envs import layouts
+from worldmodel.envs.rendering import mujoco
+from worldmodel.envs.scenes.shapes import prism
+from worldmodel.envs.scenes.stage import Stage
+from worldmodel.envs.top_down import HEIGHT, PUSHER_COLOUR, PUSHER_RADIUS, RATE, RIM, Observation, TopDownEnv
 
 SUBSTEPS = 20
 PUSHER_REACH = 6.2  # The pusher, like an arm from above, can pass outside the rim.

@@ -7,9 +7,9 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Dict
 
-from envs.layouts import VIEW
-from envs.rendering import mujoco, open_renderer
-from envs.scenes.stage import Stage
+from worldmodel.envs.layouts import VIEW
+from worldmodel.envs.rendering import mujoco, open_renderer
+from worldmodel.envs.scenes.stage import Stage
 
 RATE = 10
 RIM, PUSHER_RADIUS, HEIGHT, CAMERA_HEIGHT = 5.0, 0.4, 0.2, 30.0

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from planners.sampling import Sampler
+from worldmodel.planners.sampling import Sampler
 
 
 @dataclass

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from planners.protocol import MOST_CANDIDATES, Problem, Solution
+from worldmodel.planners.protocol import MOST_CANDIDATES, Problem, Solution
 
 LENGTHS, NEAREST = (0.05, 0.15, 0.4, 0.7, 1.2, 2.2), 24
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field, replace
 
 import torch
 
-from planners.cem import CEM
-from planners.gradient import GradientDescent
-from planners.protocol import Problem, Solution
+from worldmodel.planners.cem import CEM
+from worldmodel.planners.gradient import GradientDescent
+from worldmodel.planners.protocol import Problem, Solution
 
 NARROWER = 0.3  # The refinement looks this far, as a share of the search.
 

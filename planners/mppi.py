@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from planners.sampling import Sampler
+from worldmodel.planners.sampling import Sampler
 
 
 @dataclass

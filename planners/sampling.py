@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from planners.protocol import MOST_CANDIDATES, Problem, Solution
+from worldmodel.planners.protocol import MOST_CANDIDATES, Problem, Solution
 
 
 @dataclass

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-from envs.scenes import generate
 from worldmodel import WorldModel
 from worldmodel.cli import main
+from worldmodel.envs.scenes import generate
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")

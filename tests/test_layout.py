@@ -1,36 +1,38 @@
-"""Which folder may import which."""
+"""Which part of the package may import which."""
 
 import ast
-from pathlib import Path
 
 import pytest
+from paths import ROOT
 
-ROOT = Path(__file__).parents[1]
-PLUMBING = {f"worldmodel.{name}" for name in ("errors", "devices", "files", "ranks", "weights")}
+PLUMBING = {"devices", "errors", "files", "frames", "images", "ranks", "registry", "schema", "weights"}
+TYPES = PLUMBING | {"slots"}
+MODEL = TYPES | {"perception", "dynamics", "control", "planners"}
+API = MODEL | {"folder", "model", "agent", "results", "streaming", "environment"}
 ALLOWED = {
     "planners": set(),
     "envs": set(),
-    "worldmodel/perception": PLUMBING,
-    "worldmodel/dynamics": PLUMBING | {"worldmodel.perception"},
-    "worldmodel/control": PLUMBING | {"worldmodel.perception", "worldmodel.dynamics", "planners"},
+    "perception": TYPES,
+    "dynamics": TYPES | {"perception"},
+    "control": MODEL,
+    "folder": MODEL | {"data"},
+    "model.py": API,
+    "agent.py": API,
 }
 
 
-def imports(file):
-    """Our own packages that a file imports, and of `worldmodel` the part."""
+def imported_parts(file):
     for node in ast.walk(ast.parse(file.read_text())):
         for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
-            path = f"{getattr(node, 'module', '')}.{alias.name}".strip(".").split(".")
-            if path[0] in ("worldmodel", "envs", "planners"):
-                yield ".".join(path[: 1 + (path[0] == "worldmodel")])
+            package, *inside = f"{getattr(node, 'module', '')}.{alias.name}".strip(".").split(".")
+            if package == "worldmodel" and inside:
+                yield inside[0]
 
 
-@pytest.mark.parametrize("folder", ALLOWED)
-def test_model_code_imports_only_what_lies_below_it(folder):
-    found = {name for file in (ROOT / folder).rglob("*.py") for name in imports(file)}
-    assert found - ALLOWED[folder] == {folder.replace("/", ".")}
-
-
-def test_only_the_commands_import_envs():
-    users = {file.parent.name for file in (ROOT / "worldmodel").rglob("*.py") if "envs" in imports(file)}
-    assert users == {"cli"}
+@pytest.mark.parametrize("part", ALLOWED)
+def test_model_code_imports_only_what_lies_below_it(part):
+    path = ROOT / "worldmodel" / part
+    files = [path] if path.is_file() else list(path.rglob("*.py"))
+    found = {name for file in files for name in imported_parts(file)}
+    assert found
+    assert found <= ALLOWED[part] | {part}

@@ -10,9 +10,9 @@ import torch
 from scipy import ndimage
 from sklearn.metrics import adjusted_rand_score
 
-from envs.scenes import generate
 from worldmodel import WorldModel, WorldModelError
 from worldmodel.control.crowding import make_room
+from worldmodel.envs.scenes import generate
 from worldmodel.folder import locate
 
 

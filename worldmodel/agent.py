@@ -8,22 +8,23 @@ import gymnasium
 import numpy as np
 import torch
 
-from planners import Planner
 from worldmodel.control import aims
 from worldmodel.control.agent_model import AgentModel
 from worldmodel.control.belief import Belief
 from worldmodel.control.body import COMMANDS
+from worldmodel.control.goal_files import read_goal
 from worldmodel.control.goals import Goal
-from worldmodel.control.horizon import ControlConfig, Foresight, Horizon
-from worldmodel.control.play import Babble
-from worldmodel.data.goal_files import read_goal
+from worldmodel.control.horizon import ControlConfig, Foresight, MPCController
+from worldmodel.control.play import RandomPolicy
 from worldmodel.environment import check_actions, is_image, to_action
 from worldmodel.errors import WorldModelError
 from worldmodel.folder import locate, read_parts
-from worldmodel.perception.form import PLACE, Sight
-from worldmodel.perception.permanence import Keeper, PermanenceConfig
-from worldmodel.perception.pixel_tracker import PixelTracker
-from worldmodel.perception.walker import Walker
+from worldmodel.perception.encoders.color.encoder import PixelTracker
+from worldmodel.perception.permanence import PermanenceConfig
+from worldmodel.perception.permanence.occlusion import OcclusionTracker
+from worldmodel.perception.permanence.walker import Walker
+from worldmodel.perception.shape import PLACE, Sight
+from worldmodel.planners import Planner
 
 
 class Agent:
@@ -64,9 +65,9 @@ class Agent:
         self._goal: Goal | None = None if goal is None else read_goal(goal)
         self._seed, self._space = seed, None if action_space is None else self._checked(action_space)
         self._encoder, self._goal_image = self.model.encoder(), np.empty(0)
-        self.belief = Belief(PixelTracker(self._encoder, Keeper(self.permanence, self.walker)))
+        self.belief = Belief(PixelTracker(self._encoder, OcclusionTracker(self.permanence, self.walker)))
         self._sought: int | None = None
-        self._horizon: Horizon | None = None
+        self._horizon: MPCController | None = None
         self._aimed_for: tuple[int, bytes] | None = None
         self.sight: Sight | None = None
         self.aims = np.full_like(self._encoder.slots, np.nan)
@@ -77,13 +78,13 @@ class Agent:
             raise WorldModelError(f"this agent was trained on actions of length {body.commands}, not {box.low.size}")
         return box
 
-    def _begin(self, sight: Sight) -> Horizon:
+    def _begin(self, sight: Sight) -> MPCController:
         body = self.model.body
         count = body.config.commands_per_slot * int(sight.active.sum()) or body.config.commands
         count = count if self._space is None else self._space.low.size
         self._trained = gymnasium.spaces.Box(np.resize(body.low.numpy(), count), np.resize(body.high.numpy(), count))
-        self._babble = Babble(count, np.random.default_rng(self._seed), gentlest=0.3)
-        return Horizon(self.model, count, self.planner, self.config, self._seed)
+        self._babble = RandomPolicy(count, np.random.default_rng(self._seed), gentlest=0.3)
+        return MPCController(self.model, count, self.planner, self.config, self._seed)
 
     def _aim(self, goal: Goal, sight: Sight, driven: np.ndarray) -> None:
         """Give each slot its aim. This is done again when the goal changes or a new slot appears."""

@@ -10,27 +10,26 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
-from planners import Planner
 from worldmodel.control.crowding import make_room
+from worldmodel.control.goal_files import read_goal
 from worldmodel.control.goals import Layout, assign
-from worldmodel.control.imagination import LONGEST_HORIZON, Arrangement, PlanConfig
 from worldmodel.control.measures import mask_centres
-from worldmodel.data.clips import MODEL_FPS, check_frames, check_rate
-from worldmodel.data.goal_files import read_goal
+from worldmodel.control.open_loop import LONGEST_HORIZON, Arrangement, PlanConfig
 from worldmodel.devices import choose_device
 from worldmodel.dynamics.forms import AnyDynamics
 from worldmodel.dynamics.rollout import Rollout
 from worldmodel.errors import NoObjectError, WorldModelError
 from worldmodel.folder import DEFAULT_MODEL, locate, read_parts
-from worldmodel.perception.backbone import Backbone, resize
-from worldmodel.perception.figure import MASK_SIZE
-from worldmodel.perception.forms import AnyPerception, AnyTracker, build_tracker
+from worldmodel.frames import MASK_SIZE, MODEL_FPS, check_frames, check_rate, resize
+from worldmodel.perception.backbones.dinov2 import Backbone
+from worldmodel.perception.encoders.forms import AnyPerception, AnyTracker, build_tracker
+from worldmodel.perception.encoders.isee.encoder import CHUNK, ISEEEncoder
 from worldmodel.perception.permanence import PermanenceConfig
-from worldmodel.perception.pipeline import CHUNK, Perception
-from worldmodel.perception.state import POSE, centres, to_pixels
+from worldmodel.perception.permanence.walker import Walker
 from worldmodel.perception.tracker import Observation
-from worldmodel.perception.walker import Walker
+from worldmodel.planners import Planner
 from worldmodel.results import Future, Plan, Tracks
+from worldmodel.slots import POSE, centres, to_pixels
 from worldmodel.streaming import stream_tracks
 
 CONTEXT = 48  # Plans and forecasts read this many frames from the end of a clip.
@@ -171,7 +170,7 @@ class WorldModel:
         ids, targets = ids[chosen], seen.slots.new_tensor(layout.points[vertices])
 
         began = time.perf_counter()
-        if not isinstance(wanted, np.ndarray) and isinstance(self.perception, Perception):
+        if not isinstance(wanted, np.ndarray) and isinstance(self.perception, ISEEEncoder):
             targets = make_room(self.perception.decoder, seen.slots[-1], seen.active[-1], ids, targets)
         task = Arrangement(self.dynamics, self.perception.decoder, seen, ids, targets, config)
         best = task.solve(solver, torch.Generator().manual_seed(seed))

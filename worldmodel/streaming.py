@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from worldmodel.data.clips import check_frames, is_step
 from worldmodel.errors import WorldModelError
-from worldmodel.perception.state import to_pixels
+from worldmodel.frames import check_frames, is_step
 from worldmodel.perception.tracker import Observation
 from worldmodel.results import Tracks
+from worldmodel.slots import to_pixels
 
 BATCH = 8  # Steps encoded at once. The frames between them wait in memory.
 EDGE = 120  # Of 255; just under half, so that no gap opens between touching masks.

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from envs.scenes.camera_effects import degrade
-from envs.scenes.cones import Film
-from envs.scenes.families import FAMILIES
-from envs.scenes.stage import Stage
-from envs.scenes.stickers import stickers
+from worldmodel.envs.scenes.camera_effects import degrade
+from worldmodel.envs.scenes.cones import Film
+from worldmodel.envs.scenes.families import FAMILIES
+from worldmodel.envs.scenes.stage import Stage
+from worldmodel.envs.scenes.stickers import stickers
 
 SPLITS = {"train": 0, "tune": 1, "test": 9}  # Random streams. In the last, seed 0 has the five objects of a star.
 FPS = 12

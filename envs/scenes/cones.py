@@ -8,11 +8,11 @@ from numpy.random import Generator
 from scipy.interpolate import PchipInterpolator
 from scipy.spatial.transform import Rotation
 
-from envs.rendering import mujoco, open_renderer
-from envs.scenes import shapes
-from envs.scenes.camera_effects import degrade
-from envs.scenes.choreography import ACT, FRAMES, Habits, Piece, write_script
-from envs.scenes.stage import Stage, direction, facing
+from worldmodel.envs.rendering import mujoco, open_renderer
+from worldmodel.envs.scenes import shapes
+from worldmodel.envs.scenes.camera_effects import degrade
+from worldmodel.envs.scenes.choreography import ACT, FRAMES, Habits, Piece, write_script
+from worldmodel.envs.scenes.stage import Stage, direction, facing
 
 WIDTH, HEIGHT, FPS = 320, 240, 24
 COLOURS = [  # CLEVR's: grey, red, blue, green, brown, purple, cyan and yellow.

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
-from envs.rendering import mujoco
-from envs.scenes import novel, shapes, textures
-from envs.scenes.stage import Stage, direction, facing
+from worldmodel.envs.rendering import mujoco
+from worldmodel.envs.scenes import novel, shapes, textures
+from worldmodel.envs.scenes.stage import Stage, direction, facing
 
 TABLE_HALF_WIDTH = 4.0
 SLIDING = {"condim": 1, "solref": [0.03, 0.15]}

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy.spatial import ConvexHull, KDTree
 
-from envs.scenes import shapes, textures
-from envs.scenes.shapes import Mesh
+from worldmodel.envs.scenes import shapes, textures
+from worldmodel.envs.scenes.shapes import Mesh
 
 
 def _hull(points: np.ndarray) -> Mesh:

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
-from envs.rendering import mujoco, open_renderer
-from envs.scenes.shapes import Mesh
+from worldmodel.envs.rendering import mujoco, open_renderer
+from worldmodel.envs.scenes.shapes import Mesh
 
 Geom = mujoco.mjtGeom
 

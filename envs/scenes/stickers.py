@@ -8,7 +8,7 @@ from numpy.random import Generator
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
-from envs.scenes import textures
+from worldmodel.envs.scenes import textures
 
 PANORAMAS = ("city", "courtyard", "forest", "interior", "night", "sunrise", "sunset")
 TILE = 96

@@ -8,14 +8,14 @@ from functools import partial
 import numpy as np
 from tqdm import tqdm
 
-from envs.external import BENCHMARKS, Benchmark
 from worldmodel.agent import Agent
 from worldmodel.cli.output import set_aside, write_result
 from worldmodel.cli.settings import load_settings
 from worldmodel.cli.worlds import AGENTS, open_world, plain_id
+from worldmodel.control.goal_files import read_goal
 from worldmodel.control.goals import SHAPES, Goal
-from worldmodel.data.goal_files import read_goal
 from worldmodel.environment import View, World, episode_seed
+from worldmodel.envs.external import BENCHMARKS, Benchmark
 from worldmodel.errors import WorldModelError
 from worldmodel.evaluation import trials
 from worldmodel.evaluation.scores import Scores

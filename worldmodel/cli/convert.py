@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from worldmodel.errors import WorldModelError
 from worldmodel.folder import Parts, write_parts
-from worldmodel.released import read_encoder, read_walkers, walkers_beside
+from worldmodel.folder.released import read_encoder, read_walkers, walkers_beside
 
 
 def run(arguments: Namespace) -> None:

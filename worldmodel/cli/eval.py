@@ -13,15 +13,14 @@ from worldmodel.cli import sources
 from worldmodel.cli.eval_films import FAMILIES, score_films
 from worldmodel.cli.output import leading, set_aside, write_result
 from worldmodel.cli.settings import Settings, load_settings
-from worldmodel.data.clips import MODEL_FPS, Clip
+from worldmodel.data.clips import Clip
 from worldmodel.errors import WorldModelError
 from worldmodel.evaluation.boxes import score_targets
 from worldmodel.evaluation.identity import has_trackeval
 from worldmodel.evaluation.scores import first_boxes, score_clip
 from worldmodel.evaluation.summary import Summary, by_section, table
+from worldmodel.frames import MASK_SIZE, MODEL_FPS, resize
 from worldmodel.model import WorldModel
-from worldmodel.perception.backbone import resize
-from worldmodel.perception.figure import MASK_SIZE
 from worldmodel.viz import plots
 from worldmodel.viz.drawing import overlay
 from worldmodel.viz.report import Report

@@ -18,7 +18,7 @@ from worldmodel.evaluation.probe import Path, within_object_r2
 from worldmodel.evaluation.scores import Scores
 from worldmodel.evaluation.summary import Summary, summarise
 from worldmodel.model import WorldModel
-from worldmodel.perception.state import POSE
+from worldmodel.slots import POSE
 
 FAMILIES = ("cones", "cones-moving")
 OCCLUSIONS, FPS = 150, 24
@@ -31,7 +31,7 @@ def _survey(
     clips, found = {}, list[Occlusion]()
     for seed in tqdm(count(arguments.seed), f"{family}: truth", unit="clip"):
         with sources.rendering():
-            from envs.scenes import film
+            from worldmodel.envs.scenes import film
 
             truth = film(family, arguments.split, seed).truth()
         target = Target.from_masks(truth.masks == 1, truth.amodal, truth.contained, truth.carried)

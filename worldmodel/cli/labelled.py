@@ -16,8 +16,8 @@ from worldmodel.data.truth import LabelSource, cache_boxes, cache_truth
 from worldmodel.errors import WorldModelError
 from worldmodel.evaluation.scores import at_mask_size
 from worldmodel.files import digest_names, turn
-from worldmodel.perception.backbone import Backbone, BackboneConfig
-from worldmodel.perception.figure import MASK_SIZE
+from worldmodel.frames import MASK_SIZE
+from worldmodel.perception.backbones.dinov2 import Backbone, BackboneConfig
 
 CLIPS, FRAMES = 40, 24
 
@@ -25,7 +25,7 @@ CLIPS, FRAMES = 40, 24
 def _scene_labels(family: str, split: str, seed: int, frames: int) -> Labels:
     masks = sources.scene(family, split, seed, frames, masks=True)[1]
     with sources.rendering():
-        from envs.scenes import categories
+        from worldmodel.envs.scenes import categories
 
         assert masks is not None
         classes = categories(family, split, seed)

@@ -11,8 +11,8 @@ import numpy as np
 
 from worldmodel import ranks
 from worldmodel.cli.settings import Settings, as_yaml
-from worldmodel.data.clips import MODEL_FPS
 from worldmodel.files import atomic, write_bytes, write_json
+from worldmodel.frames import MODEL_FPS
 from worldmodel.viz.report import Report, write_report
 from worldmodel.viz.video import write_video
 

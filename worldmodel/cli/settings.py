@@ -17,17 +17,16 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from worldmodel.control.horizon import ControlConfig
-from worldmodel.control.imagination import PlanConfig
+from worldmodel.control.open_loop import PlanConfig
 from worldmodel.dynamics.config import DynamicsConfig
 from worldmodel.errors import WorldModelError
 from worldmodel.files import read_text
-from worldmodel.perception.config import PerceptionConfig
+from worldmodel.perception.encoders.config import PerceptionConfig
 from worldmodel.perception.permanence import PermanenceConfig
-from worldmodel.perception.walker import WalkerConfig
+from worldmodel.perception.permanence.walker import WalkerConfig
 from worldmodel.training.config import AgentTraining, TrainingConfig
 
-PACKAGE = Path(__file__).resolve().parents[1]
-CONFIGS = PACKAGE / "_configs" if (PACKAGE / "_configs").is_dir() else PACKAGE.parent / "configs"  # Wheel, or checkout.
+CONFIGS = (Path(__file__).parents[1] / "_configs").resolve()
 GROUPS = ("encoder", "dynamics", "preset", "cycle")
 
 

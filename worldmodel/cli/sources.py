@@ -14,13 +14,14 @@ import torch
 
 from worldmodel.cli.settings import ScenesConfig, Settings
 from worldmodel.data.caching import ClipSource, cache_features
-from worldmodel.data.clips import MODEL_FPS, Clip, Lazy, step_rate
+from worldmodel.data.clips import Clip, Lazy
 from worldmodel.data.readers import find_clips
 from worldmodel.data.store import Store
 from worldmodel.errors import WorldModelError
 from worldmodel.folder import DEFAULT_MODEL
+from worldmodel.frames import MODEL_FPS, step_rate
 from worldmodel.model import CONTEXT, WorldModel
-from worldmodel.perception.backbone import Backbone, BackboneConfig
+from worldmodel.perception.backbones.dinov2 import Backbone, BackboneConfig
 
 Scene = tuple[np.ndarray, np.ndarray | None]
 SceneKey = tuple[str, str, int, int]  # The family, the split, the seed and the number of frames.
@@ -69,7 +70,7 @@ def rendering() -> Iterator[None]:
 
 def scene(family: str, split: str, seed: int, frames: int = 24, masks: bool = False) -> Scene:
     with rendering():
-        from envs.scenes import generate
+        from worldmodel.envs.scenes import generate
 
         return generate(family, split, seed, frames, masks=masks)
 

@@ -29,8 +29,8 @@ from worldmodel.evaluation.comparison import Comparison
 from worldmodel.files import claim, digest_names, read_json, turn, write_bytes
 from worldmodel.folder import DEFAULT_MODEL, Parts, read_perception, write_parts
 from worldmodel.model import WorldModel
-from worldmodel.perception.forms import AnyPerception
-from worldmodel.perception.pipeline import Perception
+from worldmodel.perception.encoders.forms import AnyPerception
+from worldmodel.perception.encoders.isee.encoder import ISEEEncoder
 from worldmodel.training.perception_stage import train_slots, untrained
 from worldmodel.training.run import Run
 from worldmodel.training.stages import train_dynamics
@@ -55,10 +55,10 @@ def _encoder(arguments: Namespace, settings: Settings, features: Store, run: Run
     """The compact form takes the reducer and the figure network of `--model`, so only its slots are compared."""
     check_length(features, run.training.encoder_loss.frames)
     perception, given = untrained(settings.perception, features, run.seed), ""
-    if isinstance(perception, Perception):
+    if isinstance(perception, ISEEEncoder):
         lender = read_perception(arguments.model or DEFAULT_MODEL)
         shared = ("form", "backbone", "feature_width")
-        if not isinstance(lender, Perception) or any(
+        if not isinstance(lender, ISEEEncoder) or any(
             getattr(lender.config, k) != getattr(perception.config, k) for k in shared
         ):
             raise WorldModelError(

@@ -12,10 +12,10 @@ from tqdm import tqdm
 from worldmodel.cli import sources
 from worldmodel.cli.output import set_aside, write_result
 from worldmodel.cli.settings import Settings, load_settings
-from worldmodel.data.clips import MODEL_FPS
 from worldmodel.data.spool import spool
 from worldmodel.evaluation.summary import summarise
 from worldmodel.files import atomic
+from worldmodel.frames import MODEL_FPS
 from worldmodel.model import WorldModel
 from worldmodel.viz.evidence import EvidencePlot
 from worldmodel.viz.report import Report

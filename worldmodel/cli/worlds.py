@@ -9,8 +9,8 @@ from typing import Any
 
 import gymnasium
 
-from envs.external import BENCHMARKS
 from worldmodel.environment import World
+from worldmodel.envs.external import BENCHMARKS
 from worldmodel.errors import WorldModelError
 
 AGENTS = {"worldmodel/Arrange-v0": "arrange", "worldmodel/Push-v0": "push", "worldmodel/ShellGame-v0": "shell-game"} | {
@@ -24,12 +24,12 @@ def plain_id(name: str) -> str:
 
 def _make(name: str, arguments: dict[str, Any]) -> gymnasium.Env[Any, Any]:
     with suppress(RuntimeError):  # With no OpenGL, an environment that does not need it still works.
-        import envs.rendering  # noqa: F401  It chooses MuJoCo's off-screen renderer.
+        import worldmodel.envs.rendering  # noqa: F401  It chooses MuJoCo's off-screen renderer.
 
     if name.startswith("gym_pusht/"):
         name = f"gym_pusht:{name}"
     elif ":" in name:
-        sys.path.append(str(Path.cwd()))  # For a module beside the user, as `python -m` would find it.
+        sys.path.insert(0, str(Path.cwd()))  # For a module beside the user, as `python -m` would find it.
     known = BENCHMARKS[plain_id(name)].arguments if plain_id(name) in BENCHMARKS else {}
     with warnings.catch_warnings(action="ignore"):  # What matters of them becomes an error in `World`.
         return gymnasium.make(name, disable_env_checker=True, **{"render_mode": "rgb_array", **known, **arguments})

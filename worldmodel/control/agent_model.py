@@ -8,9 +8,9 @@ from torch import nn
 from worldmodel.control.body import COMMANDS, FIXED, Body, BodyConfig
 from worldmodel.control.waypoints import Waypoints
 from worldmodel.dynamics.acting import ActingConfig, ActingOCVP
-from worldmodel.perception.backbone import resize
-from worldmodel.perception.backdrop import Backdrop
-from worldmodel.perception.pixel_slots import PixelSlots
+from worldmodel.frames import resize
+from worldmodel.perception.encoders.color.background import BackgroundModel
+from worldmodel.perception.encoders.color.slot_module import PixelSlots
 
 
 @dataclass
@@ -25,7 +25,7 @@ class AgentModel(nn.Module):
     def __init__(self, config: AgentConfig) -> None:
         super().__init__()
         self.config = config
-        self.backdrop, self.body = Backdrop(config.size), Body(config.body)
+        self.backdrop, self.body = BackgroundModel(config.size), Body(config.body)
         self.dynamics = ActingOCVP(config.dynamics, config.body.commands if config.body.kind == COMMANDS else 0)
         self.waypoints = Waypoints() if config.body.kind == COMMANDS else None
 

@@ -8,9 +8,9 @@ from scipy.optimize import linear_sum_assignment
 
 from worldmodel.control.goals import Layout, assign
 from worldmodel.errors import NoObjectError
-from worldmodel.perception.figure import MASK_SIZE
-from worldmodel.perception.form import COLOUR, PLACE, SIZE, Sight
-from worldmodel.perception.state import from_pixels
+from worldmodel.frames import MASK_SIZE
+from worldmodel.perception.shape import COLOUR, PLACE, SIZE, Sight
+from worldmodel.slots import from_pixels
 
 LIKENESS = 0.25  # Objects whose mean colours are further apart are not the same object.
 

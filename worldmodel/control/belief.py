@@ -8,9 +8,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from worldmodel.perception.form import PLACE, Sight
-from worldmodel.perception.pixel_slots import SMALLEST
-from worldmodel.perception.pixel_tracker import PixelTracker
+from worldmodel.perception.encoders.color.encoder import PixelTracker
+from worldmodel.perception.encoders.color.slot_module import SMALLEST
+from worldmodel.perception.shape import PLACE, Sight
 from worldmodel.perception.tracker import SETTLING_FRAMES
 
 MARGIN = np.array([(0, 0), (2, 0), (-2, 0), (0, 2), (0, -2)])  # Pixels this near to scenery touch it.

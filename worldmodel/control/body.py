@@ -16,8 +16,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from worldmodel.perception.form import COLOUR, PLACE, SIZE, WIDTH
-from worldmodel.perception.pixel_slots import BINS
+from worldmodel.perception.encoders.color.slot_module import BINS
+from worldmodel.perception.shape import COLOUR, PLACE, SIZE, WIDTH
 
 FIXED, PROBED, COMMANDS = "fixed", "probed", "commands"
 EXPLAINED = 0.5  # A law holds if the commands cut the usual error to this share.

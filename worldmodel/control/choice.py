@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from planners import CEM, ICEM, MPPI, GradientDescent, Hybrid, NoFiniteCostError, Planner, Problem
 from worldmodel.errors import WorldModelError
+from worldmodel.planners import CEM, ICEM, MPPI, GradientDescent, Hybrid, NoFiniteCostError, Planner, Problem
 
 
 @dataclass

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from worldmodel.perception.figure import MASK_SIZE
-from worldmodel.perception.state import centres, extents
+from worldmodel.frames import MASK_SIZE
+from worldmodel.slots import centres, extents
 
 PIXELS = MASK_SIZE / 2  # Per unit of the slots' coordinates.
 BODY, MARGIN = 2.3, 1.0  # An object's radius is taken as this many standard deviations, plus this many pixels.

@@ -4,15 +4,15 @@ import torch
 from torch import Tensor
 
 from worldmodel.control.measures import KEPT_AREA
-from worldmodel.perception.decoder import Decoder
-from worldmodel.perception.figure import MASK_SIZE
-from worldmodel.perception.state import centres, from_pixels
+from worldmodel.frames import MASK_SIZE
+from worldmodel.perception.encoders.isee.decoder import ISEEDecoder
+from worldmodel.slots import centres, from_pixels
 
 SIZE, MARGIN, MOST_TRADES = 64, 0.12, 3
 PER_PIXEL = 2e-4  # A longer way only settles ties.
 
 
-def make_room(decoder: Decoder, slots: Tensor, active: Tensor, ids: Tensor, targets: Tensor) -> Tensor:
+def make_room(decoder: ISEEDecoder, slots: Tensor, active: Tensor, ids: Tensor, targets: Tensor) -> Tensor:
     """The `targets` (M, 2) of the slots `ids`, with up to three pairs swapped if that keeps more objects in view."""
     count, places = len(ids), from_pixels(targets, MASK_SIZE, MASK_SIZE)
     placed = slots[ids, None].repeat(1, count, 1)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from worldmodel.perception.figure import MASK_SIZE
+from worldmodel.frames import MASK_SIZE
 
 CENTRE, STAR_RADIUS, CIRCLE_RADIUS, SPAN = (MASK_SIZE - 1) / 2, 40.0, 44.0, 96.0
 

@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from planners import CEM, ICEM, MPPI, GradientDescent, Hybrid, Planner, Problem
 from worldmodel.control.agent_model import AgentModel
 from worldmodel.control.body import COMMANDS
 from worldmodel.control.choice import Planners, solve
@@ -19,7 +18,8 @@ from worldmodel.control.motor import Motor
 from worldmodel.control.subgoals import Focus, Route
 from worldmodel.control.task import Task
 from worldmodel.errors import WorldModelError
-from worldmodel.perception.form import PLACE, Sight
+from worldmodel.perception.shape import PLACE, Sight
+from worldmodel.planners import CEM, ICEM, MPPI, GradientDescent, Hybrid, Planner, Problem
 
 LONGEST_HORIZON = 50
 # For a search of three iterations that goes on at the next step. It must close in at once, so it is not stretched.
@@ -51,7 +51,7 @@ class Foresight(NamedTuple):
     slots: np.ndarray  # (H, K, 20)
 
 
-class Horizon:
+class MPCController:
     """One episode's controller. Plans are (H, M, 2) steps of the driven slots, or (H, A) commands, from -1 to 1."""
 
     def __init__(self, model: AgentModel, commands: int, planner: Planner, config: ControlConfig, seed: int) -> None:

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from worldmodel.control.body import FIXED, NOISE, PROBED, Body
-from worldmodel.perception.form import PLACE, Sight
+from worldmodel.perception.shape import PLACE, Sight
 
 PROBE, CROSSTALK = 0.5, 0.4  # A probe's strength; the share of its largest answer below which a slot did not answer.
 

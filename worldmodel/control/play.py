@@ -6,10 +6,10 @@ from numpy.random import Generator
 
 from worldmodel.control.body import Body
 from worldmodel.control.motor import Motor
-from worldmodel.perception.form import PLACE, SIZE, Sight
+from worldmodel.perception.shape import PLACE, SIZE, Sight
 
 
-class Babble:
+class RandomPolicy:
     """Random commands from -1 to 1, whose strength and smoothness differ between episodes."""
 
     def __init__(self, commands: int, rng: Generator, gentlest: float = 0.05) -> None:
@@ -26,7 +26,7 @@ class Play:
 
     def __init__(self, body: Body, rng: Generator) -> None:
         self.body, self.rng = body, rng
-        self.motor, self.babble = Motor(body, body.config.commands), Babble(body.config.commands, rng)
+        self.motor, self.babble = Motor(body, body.config.commands), RandomPolicy(body.config.commands, rng)
         self._velocity, self._left = np.zeros((1, 2)), 0
 
     def _stroke(self, sight: Sight, others: np.ndarray) -> None:

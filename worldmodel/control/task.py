@@ -9,7 +9,7 @@ from torch import Tensor
 
 from worldmodel.control.subgoals import FAR, Focus, Route
 from worldmodel.control.waypoints import Waypoints
-from worldmodel.perception.form import (
+from worldmodel.perception.shape import (
     PLACE,
     SIZE,
     WIDTH,

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from worldmodel.perception.form import MOVING, SLOT_WIDTH
+from worldmodel.perception.shape import MOVING, SLOT_WIDTH
 
 WAYS = 4
 

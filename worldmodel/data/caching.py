@@ -10,14 +10,13 @@ import torch
 from tqdm import tqdm
 
 from worldmodel import ranks
-from worldmodel.data.clips import MODEL_FPS
 from worldmodel.data.store import Store
 from worldmodel.errors import WorldModelError
 from worldmodel.files import atomic
-from worldmodel.perception.backbone import Backbone, BackboneConfig, resize
-from worldmodel.perception.config import Perceiver
-from worldmodel.perception.figure import MASK_SIZE
-from worldmodel.perception.forms import AnyPerception, build_tracker
+from worldmodel.frames import MASK_SIZE, MODEL_FPS, resize
+from worldmodel.perception.backbones.dinov2 import Backbone, BackboneConfig
+from worldmodel.perception.encoders.config import FeatureEncoder
+from worldmodel.perception.encoders.forms import AnyPerception, build_tracker
 
 # By a name that changes when the clip does: its frames at the model's rate, on demand.
 ClipSource = Mapping[str, Callable[[], Iterable[np.ndarray]]]
@@ -96,7 +95,7 @@ def cache_features(source: ClipSource, config: BackboneConfig, backbone: Callabl
     return store
 
 
-def check_backbone(features: Store, perception: Perceiver) -> None:
+def check_backbone(features: Store, perception: FeatureEncoder) -> None:
     for name, wanted in {"backbone": asdict(perception.config.backbone), "preprocessing": PREPROCESSING}.items():
         if features.meta.get(name) != wanted:
             raise WorldModelError(
@@ -104,7 +103,7 @@ def check_backbone(features: Store, perception: Perceiver) -> None:
             )
 
 
-def made_by(perception: Perceiver) -> dict[str, object]:
+def made_by(perception: FeatureEncoder) -> dict[str, object]:
     """What a slot cache records of its making. The fingerprint covers the backbone and its input size."""
     return {"encoder": perception.fingerprint(), "preprocessing": PREPROCESSING}
 

@@ -1,7 +1,6 @@
 """The one interface behind which every reader puts its clips, and the rate at which the model sees them."""
 
 import hashlib
-import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -12,47 +11,16 @@ import cv2
 import numpy as np
 
 from worldmodel.errors import WorldModelError
-from worldmodel.perception.backbone import resize
+from worldmodel.frames import (
+    MODEL_FPS,
+    check_size,
+    is_step,
+    resize,
+)
 
-MODEL_FPS, FASTEST = 12, 1000
-LARGEST_SIDE = 8192
 LONGEST_WHOLE = 2000  # Steps of a clip that is held in memory at once, as for scoring.
 IGNORED = -1  # In a true mask: a pixel that is not labelled.
 Lazy = Callable[[], np.ndarray]
-
-
-def _stride(fps: float) -> float:
-    """Even steps are preferred where they come within 10% of the model's rate."""
-    stride = fps / MODEL_FPS
-    return max(1, round(stride)) if stride < 2 or abs(round(stride) / stride - 1) < 0.1 else stride
-
-
-def step_rate(fps: float) -> float:
-    """How many frames the model sees in a second of a clip."""
-    return fps / _stride(fps)
-
-
-def is_step(frame: int, fps: float) -> bool:
-    """Whether the model sees this frame."""
-    return math.floor(frame / _stride(fps) + 1e-6) > math.floor((frame - 1) / _stride(fps) + 1e-6)
-
-
-def check_size(height: int, width: int, name: object) -> None:
-    if max(height, width) > LARGEST_SIDE:
-        raise WorldModelError(f"{name} is {width} x {height} pixels; the limit is {LARGEST_SIDE} on a side")
-
-
-def check_rate(fps: float) -> float:
-    if not 0 < fps <= FASTEST:
-        raise WorldModelError(f"the frame rate must be above 0 and at most {FASTEST}, not {fps:g}")
-    return fps
-
-
-def check_frames(frames: np.ndarray, name: object = "frames") -> np.ndarray:
-    if frames.ndim != 4 or frames.shape[-1] != 3 or frames.dtype != np.uint8 or not frames.size:
-        raise WorldModelError(f"{name} must hold uint8 RGB frames (T, H, W, 3), not {frames.dtype} {frames.shape}")
-    check_size(frames.shape[1], frames.shape[2], name)
-    return frames
 
 
 class Labels(NamedTuple):

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium.spaces import Box
 
-from worldmodel.data.clips import check_frames
 from worldmodel.data.readers.arrays import read_array, stored
 from worldmodel.environment import check_actions, is_image
 from worldmodel.errors import WorldModelError
 from worldmodel.files import digest
+from worldmodel.frames import check_frames
 
 
 class Episode(NamedTuple):

@@ -15,8 +15,8 @@ from torch import Tensor, nn
 
 from worldmodel.dynamics.contact import Contact
 from worldmodel.dynamics.trunk import Cache, Trunk, TrunkConfig
-from worldmodel.perception.form import COLOUR, FORM, MOVING, PLACE, SIZE, SLOT_WIDTH, turned
-from worldmodel.perception.layers import zeroed
+from worldmodel.perception.encoders.layers import zeroed
+from worldmodel.perception.shape import COLOUR, FORM, MOVING, PLACE, SIZE, SLOT_WIDTH, turned
 
 STATE = MOVING.stop - MOVING.start
 

@@ -8,8 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from worldmodel.perception.form import FORM, OUTLINE, PLACE, SIZE, as_complex
-from worldmodel.perception.layers import zeroed
+from worldmodel.perception.encoders.layers import zeroed
+from worldmodel.perception.shape import FORM, OUTLINE, PLACE, SIZE, as_complex
 
 REACH, STILL = 1.9, 0.06  # How far an outline may lie from its centre, in radii; motion that is noise, in `unit`s.
 

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from worldmodel import ranks
 from worldmodel.dynamics.config import DynamicsConfig
 from worldmodel.dynamics.trunk import Cache, Trunk
-from worldmodel.perception.state import POSE
+from worldmodel.slots import POSE
 
 
 def observed_actions(slots: Tensor, active: Tensor, width: int = POSE) -> Tensor:

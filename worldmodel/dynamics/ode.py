@@ -16,8 +16,8 @@ from torch import Tensor, nn
 
 from worldmodel.dynamics.config import DynamicsConfig
 from worldmodel.dynamics.ocvp import SlotDynamics
-from worldmodel.perception.layers import zeroed
-from worldmodel.perception.state import POSE
+from worldmodel.perception.encoders.layers import zeroed
+from worldmodel.slots import POSE
 
 CONTEXT, PAIR, OWN = 24, 32, 96  # Widths: of h, and of the hidden layers of g and f.
 HISTORY = 6  # Frames that are read.

@@ -13,10 +13,10 @@ from worldmodel.evaluation.permanence import occlusion_scores
 from worldmodel.evaluation.probe import Path, object_paths
 from worldmodel.evaluation.scores import Scores, at_mask_size
 from worldmodel.model import WorldModel
-from worldmodel.perception.forms import build_tracker
-from worldmodel.perception.pipeline import Perception
-from worldmodel.perception.state import to_pixels
+from worldmodel.perception.encoders.forms import build_tracker
+from worldmodel.perception.encoders.isee.encoder import ISEEEncoder
 from worldmodel.perception.tracker import Observation, Tracker
+from worldmodel.slots import to_pixels
 from worldmodel.streaming import enlarge
 
 VARIANTS = {"walker": {}, "patches_alone": {"guesses": False}, "ten_alone": {"walker": False}, "no_ten": {"ten": False}}
@@ -51,7 +51,7 @@ def score_film(
 
     `inputs` are the features and pixels of the frames that the model sees, and `truth` those frames' masks.
     """
-    grids = list(model.perception.grids(*inputs)) if isinstance(model.perception, Perception) else []
+    grids = list(model.perception.grids(*inputs)) if isinstance(model.perception, ISEEEncoder) else []
     rows, paths, small = {}, [], at_mask_size(truth)
     for name, changes in VARIANTS.items():
         tracker = build_tracker(model.perception, model.walker, replace(model.permanence, **changes))  # type: ignore[arg-type]

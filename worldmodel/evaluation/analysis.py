@@ -16,10 +16,11 @@ from worldmodel.evaluation.scores import HORIZON, Scores, dynamics_scores, first
 from worldmodel.evaluation.segmentation import count_table, segmentation_scores
 from worldmodel.evaluation.summary import Summary, by_section, summarise
 from worldmodel.model import WorldModel
-from worldmodel.perception.decoder import Painter
-from worldmodel.perception.grid import as_image, coordinates
-from worldmodel.perception.state import POSE, Trail
-from worldmodel.training.slot_losses import diversity, paired
+from worldmodel.perception.decoder import Decoder
+from worldmodel.perception.encoders.base import Trajectory
+from worldmodel.perception.maps import as_image, coordinates
+from worldmodel.slots import POSE
+from worldmodel.training.objectives.slot_losses import diversity, paired
 from worldmodel.viz.streams import side_by_side
 
 SHOWN_CLIPS, EVERY = 4, 3  # Both streams are decoded on every third frame.
@@ -31,7 +32,7 @@ class Analysis(NamedTuple):
     picture: np.ndarray  # The first clips, with the masks of the forward and of the backward stream.
 
 
-def _decoded(decoder: Painter, trail: Trail, targets: Tensor) -> Tensor:
+def _decoded(decoder: Decoder, trail: Trajectory, targets: Tensor) -> Tensor:
     points = coordinates(as_image(targets[0].T).shape[-1], targets.device)[None]
     frames = range(0, len(targets), EVERY)
     return torch.cat(
@@ -39,7 +40,7 @@ def _decoded(decoder: Painter, trail: Trail, targets: Tensor) -> Tensor:
     )
 
 
-def stream_scores(decoder: Painter, forward: Trail, backward: Trail, targets: Tensor) -> Scores:
+def stream_scores(decoder: Decoder, forward: Trajectory, backward: Trajectory, targets: Tensor) -> Scores:
     """Of one clip, times 100. The streams' slots are matched first, since their order means nothing."""
     looks, active = forward.slots[0, :, 1:, :-POSE], forward.active[0, :, 1:]
     there, back = (_decoded(decoder, trail, targets[:-1]) for trail in (forward, backward))

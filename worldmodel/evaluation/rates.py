@@ -9,8 +9,8 @@ from torch import Tensor
 from worldmodel.dynamics.forms import AnyDynamics
 from worldmodel.dynamics.rollout import Rollout
 from worldmodel.evaluation.scores import HORIZON, Scores
-from worldmodel.perception.figure import MASK_SIZE
-from worldmodel.perception.state import POSE, centres
+from worldmodel.frames import MASK_SIZE
+from worldmodel.slots import POSE, centres
 
 RATES = {"half": 4, "same": 2, "double": 1}  # Each takes every so many frames of a clip at double the training rate.
 

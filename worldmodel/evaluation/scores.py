@@ -5,18 +5,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from planners import Planner
-from worldmodel.control.imagination import PlanConfig
 from worldmodel.control.measures import Outcome
+from worldmodel.control.open_loop import PlanConfig
 from worldmodel.data.truth import true_boxes
 from worldmodel.dynamics.ocvp import observed_actions
 from worldmodel.errors import NoObjectError
 from worldmodel.evaluation.segmentation import count_table, segmentation_scores
+from worldmodel.frames import MASK_SIZE
 from worldmodel.model import CONTEXT, WorldModel
-from worldmodel.perception.figure import MASK_SIZE
-from worldmodel.perception.state import centres
 from worldmodel.perception.tracker import Observation
+from worldmodel.planners import Planner
 from worldmodel.results import Plan
+from worldmodel.slots import centres
 
 Scores = dict[str, float | bool]
 HORIZON = 10

@@ -14,8 +14,8 @@ from worldmodel.control.goals import Goal
 from worldmodel.environment import View, World, episode_seed, is_image
 from worldmodel.errors import WorldModelError
 from worldmodel.evaluation.scores import Scores
-from worldmodel.perception.backbone import resize
-from worldmodel.perception.backdrop import figure
+from worldmodel.frames import resize
+from worldmodel.perception.encoders.color.background import figure
 from worldmodel.training.experience import played
 
 GOAL_STEPS, REDRAWS = 25, 30

@@ -7,14 +7,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from worldmodel.perception.encoder import Step
-from worldmodel.perception.glance import Glance
-from worldmodel.perception.grid import Grid, as_image, coordinates, to_cells, to_patches
-from worldmodel.perception.permanence import Keeper, PermanenceConfig
-from worldmodel.perception.pipeline import Frame, Perception
-from worldmodel.perception.refine import refine
-from worldmodel.perception.state import centres, extents
-from worldmodel.perception.walker import Walker
+from worldmodel.perception.encoders.isee.encoder import Frame, ISEEEncoder
+from worldmodel.perception.encoders.isee.grid import Grid
+from worldmodel.perception.encoders.isee.refine import refine
+from worldmodel.perception.encoders.isee.slot_module import Step
+from worldmodel.perception.maps import as_image, coordinates, to_cells, to_patches
+from worldmodel.perception.permanence import PermanenceConfig
+from worldmodel.perception.permanence.inputs import WalkerInput
+from worldmodel.perception.permanence.occlusion import OcclusionTracker
+from worldmodel.perception.permanence.walker import Walker
+from worldmodel.slots import centres, extents
 
 SMALLEST_OBJECT, SURE_OBJECT, SETTLING_FRAMES = 12, 60, 3  # Areas in mask pixels.
 # A slot is reported for this many hidden frames per frame seen, so that a flicker does not haunt the rest of a video.
@@ -32,7 +34,7 @@ class Observation(NamedTuple):
     evidence: Tensor  # (T, K, 2): TEN's global and local evidence, over their references
 
 
-def glance(step: Step, grid: Grid, appearance_grid: Tensor) -> Glance:
+def glance(step: Step, grid: Grid, appearance_grid: Tensor) -> WalkerInput:
     """The encoder's step as the walker sees it."""
     weights, state = grid.mass[:, None] + 0.01, step.state
     centre = coordinates(as_image(grid.mass).shape[-1], weights.device).T
@@ -41,7 +43,7 @@ def glance(step: Step, grid: Grid, appearance_grid: Tensor) -> Glance:
     owners = F.pad(step.attention[:, 1:], (0, 0, 1, 0))
     objects = state.visible & (torch.arange(owners.shape[1], device=owners.device) > 0)
     fresh = (state.seen <= 1) & state.visible | ~state.alive
-    return Glance(
+    return WalkerInput(
         looks, points, owners, centres(state.pose), extents(state.pose), objects, objects & ~state.held, fresh
     )
 
@@ -51,12 +53,12 @@ class Tracker:
 
     def __init__(
         self,
-        perception: Perception,
+        perception: ISEEEncoder,
         walker: Walker | None = None,
         config: PermanenceConfig | None = None,
         batch: int = 1,
     ) -> None:
-        self.perception, self.keeper = perception, Keeper(config or PermanenceConfig(), walker)
+        self.perception, self.keeper = perception, OcclusionTracker(config or PermanenceConfig(), walker)
         self.state = perception.encoder.start(batch)
         self._first: Tensor | None = None
         self._changed = torch.tensor(False)  # The pixels that have ever differed from the first frame's.

@@ -15,17 +15,24 @@ from worldmodel.data.store import Store
 from worldmodel.environment import to_commands
 from worldmodel.errors import WorldModelError
 from worldmodel.files import claim
-from worldmodel.perception.backbone import resize
-from worldmodel.perception.backdrop import Backdrop
-from worldmodel.perception.permanence import Keeper, PermanenceConfig
-from worldmodel.perception.pixel_slots import PixelSlots, appearance, colour_bins
-from worldmodel.perception.pixel_tracker import WALKER_INPUTS, PixelTracker
-from worldmodel.perception.walker import Walker, WalkerConfig
-from worldmodel.training.acting import ActingObjective, Moments, WaypointObjective, fit_units, journeys
+from worldmodel.frames import resize
+from worldmodel.perception.encoders.color.background import BackgroundModel
+from worldmodel.perception.encoders.color.encoder import WALKER_INPUTS, PixelTracker
+from worldmodel.perception.encoders.color.slot_module import PixelSlots, appearance, colour_bins
+from worldmodel.perception.permanence import PermanenceConfig
+from worldmodel.perception.permanence.occlusion import OcclusionTracker
+from worldmodel.perception.permanence.walker import Walker, WalkerConfig
 from worldmodel.training.config import AgentTraining, Recipe
 from worldmodel.training.experience import FIRST_EPISODES, Experience, as_trace
 from worldmodel.training.loop import fit
-from worldmodel.training.walker import fit_walker, watch
+from worldmodel.training.objectives.agent_dynamics import (
+    ActingObjective,
+    Moments,
+    WaypointObjective,
+    fit_units,
+    journeys,
+)
+from worldmodel.training.objectives.walker import fit_walker, watch
 
 WAYPOINT_FRAMES = 25
 MOST_FIGURE = 0.3  # If more of the image than this changes, it is the camera that moves.
@@ -41,7 +48,7 @@ def first_look(experience: Experience, config: AgentTraining) -> tuple[AgentMode
     """A model with its backdrop and its body, and the recipe for that body."""
     shown = tqdm(experience.first(), "first look", FIRST_EPISODES, unit="episode")
     episodes = [(resize(frames, config.size), actions) for frames, actions in shown]
-    backdrop, rng = Backdrop(config.size), np.random.default_rng(0)
+    backdrop, rng = BackgroundModel(config.size), np.random.default_rng(0)
     each = 3 * FIRST_EPISODES // len(episodes)
     backdrop.fit(np.concatenate([frames[rng.integers(len(frames), size=each)] for frames, _ in episodes]))
     if backdrop.usual_figure > MOST_FIGURE:
@@ -110,7 +117,7 @@ def train_agent_walker(
     )
     for index, (frames, _) in enumerate(experience.first()):
         if (name := f"{index:03d}") not in glances:
-            tracker = PixelTracker(model.encoder(), Keeper(PermanenceConfig(), walker))
+            tracker = PixelTracker(model.encoder(), OcclusionTracker(PermanenceConfig(), walker))
             glances.write(name, watch(tracker.keeper, (tracker.step(model.fitted(frame)) for frame in frames)))
     terms = fit_walker(walker, glances, config.walker, config.walker_loss, work, seed, device)
     return walker.cpu().requires_grad_(False), terms

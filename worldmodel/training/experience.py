@@ -9,10 +9,10 @@ from gymnasium.spaces import Box
 
 from worldmodel.control.agent_model import AgentModel
 from worldmodel.control.body import Trace
-from worldmodel.control.play import Babble, Play
+from worldmodel.control.play import Play, RandomPolicy
 from worldmodel.data.episodes import Episode, Log
 from worldmodel.environment import World, episode_seed, to_action, to_commands
-from worldmodel.perception.form import Sight
+from worldmodel.perception.shape import Sight
 from worldmodel.training.config import PlayConfig
 
 FIRST_EPISODES, FIRST_STEPS = 40, 60  # What the backdrop and the body are learnt from.
@@ -49,7 +49,7 @@ def played(
 
 def babbled(world: World, seed: int, steps: int) -> Episode:
     """An episode of random commands, which needs no model."""
-    babble = Babble(world.actions.low.size, np.random.default_rng(seed), gentlest=0.3)
+    babble = RandomPolicy(world.actions.low.size, np.random.default_rng(seed), gentlest=0.3)
     views = [world.reset(seed)]
     actions: list[np.ndarray] = []
     while len(actions) < steps and not views[-1].over:

@@ -15,19 +15,19 @@ from worldmodel.data.caching import POSITION_FILE, check_backbone, fill, homes, 
 from worldmodel.data.store import Store
 from worldmodel.errors import WorldModelError
 from worldmodel.files import claim, digest_names
-from worldmodel.perception.backbone import Backbone
-from worldmodel.perception.config import PerceptionConfig
-from worldmodel.perception.forms import AnyPerception, build_perception
-from worldmodel.perception.pipeline import Perception
-from worldmodel.perception.transition import mirror_clocks
-from worldmodel.training.encoder import EncoderObjective, grid_batches
-from worldmodel.training.figure import FigureObjective, figure_batches
+from worldmodel.perception.backbones.dinov2 import Backbone
+from worldmodel.perception.encoders.config import PerceptionConfig
+from worldmodel.perception.encoders.forms import AnyPerception, build_perception
+from worldmodel.perception.encoders.isee.encoder import ISEEEncoder
+from worldmodel.perception.encoders.transition import mirror_clocks
 from worldmodel.training.loop import Terms
-from worldmodel.training.motion import FIGURE, GROUND, UNSURE, motion_labels
-from worldmodel.training.published import PublishedObjective, feature_batches
+from worldmodel.training.objectives.foreground import ForegroundObjective, foreground_batches
+from worldmodel.training.objectives.isee import ISEEObjective, grid_batches
+from worldmodel.training.objectives.published import PublishedObjective, feature_batches
+from worldmodel.training.objectives.slot_losses import SlotObjective
+from worldmodel.training.pseudo_labels.copy_paste_cache import CopyPasteSampler, find_regions
+from worldmodel.training.pseudo_labels.motion import FIGURE, GROUND, UNSURE, motion_labels
 from worldmodel.training.run import Run
-from worldmodel.training.slot_losses import SlotObjective
-from worldmodel.training.studio import Studio, find_regions
 from worldmodel.training.windows import Windows, check_length
 
 MOTION_FRAMES = 120  # A long video is labelled in pieces, each with its own empty scene.
@@ -36,7 +36,7 @@ NO_MOTION = "no clip shows an object that moves before a fixed camera, wholly in
 
 
 @torch.no_grad()
-def _labels(features: Store, perception: Perception, trained: bool, clip: str) -> dict[str, np.ndarray]:
+def _labels(features: Store, perception: ISEEEncoder, trained: bool, clip: str) -> dict[str, np.ndarray]:
     inputs, labels = read_inputs(features, clip), []
     for raw, pixels in zip(*(part.tensor_split(math.ceil(len(part) / MOTION_FRAMES)) for part in inputs), strict=True):
         reduced = perception.reducer(raw.to(perception.device))
@@ -48,26 +48,26 @@ def _labels(features: Store, perception: Perception, trained: bool, clip: str) -
 
 
 def _train_figure(
-    features: Store, perception: Perception, backbone: Callable[[], Backbone], trained: bool, run: Run
+    features: Store, perception: ISEEEncoder, backbone: Callable[[], Backbone], trained: bool, run: Run
 ) -> Terms:
     """From motion, and then also from collages of the objects that this finds."""
     objective, labels = (
-        FigureObjective(perception.reducer, perception.figure),
+        ForegroundObjective(perception.reducer, perception.figure),
         Store.create(run.work / "motion", "motion"),
     )
     motion = fill(labels, features.clips(), partial(_labels, features, perception, trained))
     if not trained:
         if not any((motion.read(clip, "labels") == FIGURE).any() for clip in motion.clips()):
             raise WorldModelError(f"{NO_MOTION}; add --from default, which needs none")
-        run.fit("figure", objective, figure_batches(features, motion))
-    studio = Studio(features, motion, find_regions(features, motion, perception, run.work / "regions"))
+        run.fit("figure", objective, foreground_batches(features, motion))
+    studio = CopyPasteSampler(features, motion, find_regions(features, motion, perception, run.work / "regions"))
     if not studio.wealth.any():
         if not trained:
             raise WorldModelError(f"{NO_MOTION}; add --from default, which needs none")
         warnings.warn(f"{NO_MOTION}, so the model's idea of what is an object stays as it is", stacklevel=1)
         return {}
     collages = studio.cache(run.training.collages, backbone, perception, run.work / "collages", run.seed)
-    return run.fit("votes", objective, figure_batches(features, motion, collages))
+    return run.fit("votes", objective, foreground_batches(features, motion, collages))
 
 
 def train_slots(
@@ -76,10 +76,10 @@ def train_slots(
     """The encoder and the decoder. The compact form reads grids, which are cached in that folder."""
     sources, weights = homes(stores), run.training.encoder_loss
     objective: SlotObjective
-    if isinstance(perception, Perception):
+    if isinstance(perception, ISEEEncoder):
         cached = fill(Store.create(grids, "grids"), list(sources), partial(_grid, perception, sources))
         patches = (perception.config.backbone.size // 14) ** 2
-        objective = EncoderObjective(perception.encoder, perception.decoder, weights, patches)
+        objective = ISEEObjective(perception.encoder, perception.decoder, weights, patches)
         batches = grid_batches(cached, weights.frames)
     else:
         objective, batches = PublishedObjective(perception, weights), feature_batches(stores[0], weights.frames, boxes)
@@ -89,7 +89,7 @@ def train_slots(
     return terms
 
 
-def _grid(perception: Perception, sources: Mapping[str, Store], clip: str) -> dict[str, np.ndarray]:
+def _grid(perception: ISEEEncoder, sources: Mapping[str, Store], clip: str) -> dict[str, np.ndarray]:
     grid = perception.clip_grid(*read_inputs(sources[clip], clip))
     arrays = {"features": grid.features.half(), "cells": grid.cells, "regions": grid.regions.byte()}
     return {name: array.cpu().numpy() for name, array in arrays.items()}
@@ -125,5 +125,5 @@ def train_perception(
     claim(run.work / "figure" / "settings.json", settings | {"clips": digest_names(features.clips())})
     settings = {"encoder": asdict(training.encoder), "loss": asdict(training.encoder_loss)}
     claim(run.work / "encoder" / "settings.json", settings | {"clips": digest_names(homes(stores))})
-    terms = _train_figure(features, perception, backbone, trained, run) if isinstance(perception, Perception) else {}
+    terms = _train_figure(features, perception, backbone, trained, run) if isinstance(perception, ISEEEncoder) else {}
     return perception, terms | train_slots(stores, perception, run, run.work / "grids", boxes)

@@ -13,13 +13,13 @@ from worldmodel.dynamics.config import DynamicsConfig
 from worldmodel.dynamics.forms import AnyDynamics, build_dynamics
 from worldmodel.dynamics.ode import ODE
 from worldmodel.files import claim, digest_names
-from worldmodel.perception.forms import AnyPerception, build_tracker
-from worldmodel.perception.walker import Walker, WalkerConfig
-from worldmodel.training.dynamics import DynamicsObjective, fit_scales, slot_batches, slot_width
+from worldmodel.perception.encoders.forms import AnyPerception, build_tracker
+from worldmodel.perception.permanence.walker import Walker, WalkerConfig
 from worldmodel.training.loop import Terms
-from worldmodel.training.ode import ODEObjective
+from worldmodel.training.objectives.dynamics import DynamicsObjective, fit_scales, slot_batches, slot_width
+from worldmodel.training.objectives.ode import ODEObjective
+from worldmodel.training.objectives.walker import fit_walker, watch
 from worldmodel.training.run import Run
-from worldmodel.training.walker import fit_walker, watch
 from worldmodel.training.windows import Windows
 
 

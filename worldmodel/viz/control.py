@@ -12,10 +12,9 @@ from worldmodel.control.belief import Belief
 from worldmodel.control.goals import Goal
 from worldmodel.control.horizon import Foresight
 from worldmodel.environment import View
-from worldmodel.perception.backbone import resize
-from worldmodel.perception.figure import MASK_SIZE
-from worldmodel.perception.form import COLOUR, PLACE, SIZE, WIDTH, Sight, best_turn
-from worldmodel.perception.state import to_pixels
+from worldmodel.frames import MASK_SIZE, resize
+from worldmodel.perception.shape import COLOUR, PLACE, SIZE, WIDTH, Sight, best_turn
+from worldmodel.slots import to_pixels
 from worldmodel.viz.drawing import GOLD, INK, PAPER, dashed
 
 PANEL, HEADER, PAUSE = 288, 24, 10

@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from worldmodel.perception.evidence import EvidenceConfig
+from worldmodel.perception.permanence.ten import EvidenceConfig
 from worldmodel.results import Tracks
 from worldmodel.viz.drawing import INK, PALETTE, PAPER
 

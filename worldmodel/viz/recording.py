@@ -6,13 +6,12 @@ import torch
 from PIL import Image, ImageDraw, ImageFont
 
 from worldmodel.control.measures import mask_errors
-from worldmodel.perception.backbone import resize
-from worldmodel.perception.decoder import Painter
-from worldmodel.perception.figure import MASK_SIZE
-from worldmodel.perception.grid import coordinates
-from worldmodel.perception.state import centres, to_pixels
+from worldmodel.frames import MASK_SIZE, resize
+from worldmodel.perception.decoder import Decoder
+from worldmodel.perception.maps import coordinates
 from worldmodel.perception.tracker import Observation
 from worldmodel.results import Future, Plan
+from worldmodel.slots import centres, to_pixels
 from worldmodel.viz.composite import Composite
 from worldmodel.viz.drawing import GOLD, INK, PALETTE, PAPER, overlay, principal_colours
 
@@ -39,7 +38,7 @@ def _enlarged(masks: np.ndarray) -> np.ndarray:
     return masks.repeat(ZOOM, -1).repeat(ZOOM, -2)
 
 
-def _feature_panels(decoder: Painter, slots: torch.Tensor, active: torch.Tensor) -> np.ndarray:
+def _feature_panels(decoder: Decoder, slots: torch.Tensor, active: torch.Tensor) -> np.ndarray:
     points = coordinates(FEATURE_SIDE, slots.device)[None]
     features = torch.cat(
         [decoder(frame[None], shown[None], points).features for frame, shown in zip(slots, active, strict=True)]
@@ -66,7 +65,7 @@ def _page(panels: dict[str, np.ndarray], caption: str, errors: np.ndarray, step:
 
 @torch.no_grad()
 def record(
-    decoder: Painter, frames: np.ndarray, seen: Observation, future: Future, plan: Plan | None = None, slow: int = 1
+    decoder: Decoder, frames: np.ndarray, seen: Observation, future: Future, plan: Plan | None = None, slow: int = 1
 ) -> list[np.ndarray]:
     """The video's frames. `frames` and `seen` end at the same frame; `future` has `slow` steps per frame."""
     seen = Observation(*(part[-SHOWN_FRAMES:] for part in seen))

@@ -4,14 +4,14 @@ import numpy as np
 import torch.nn.functional as F
 from PIL import Image, ImageDraw, ImageFont
 
-from worldmodel.perception.grid import as_image
-from worldmodel.perception.state import Trail
+from worldmodel.perception.encoders.base import Trajectory
+from worldmodel.perception.maps import as_image
 from worldmodel.viz.drawing import INK, PAPER, overlay
 
 FRAMES, HEADER = 3, 18
 
 
-def side_by_side(pixels: np.ndarray, forward: Trail, backward: Trail) -> np.ndarray:
+def side_by_side(pixels: np.ndarray, forward: Trajectory, backward: Trajectory) -> np.ndarray:
     """A row for one clip (T, S, S, 3): at each of three times, the frame and both streams' attention."""
     size, panels = pixels.shape[1], []
     for frame in np.linspace(0, len(pixels) - 2, FRAMES).astype(int):

@@ -8,9 +8,11 @@ from pathlib import Path
 
 from natsort import natsorted, ns
 
-from worldmodel.data.clips import Clip, Part, check_rate
-from worldmodel.data.readers import arrays, folders, images, kitti, lacater, movi, splits, tars, tfds, video, ytvis
+from worldmodel.data.clips import Clip, Part
+from worldmodel.data.readers import arrays, folders, kitti, lacater, movi, splits, tars, tfds, video, ytvis
 from worldmodel.errors import WorldModelError
+from worldmodel.frames import check_rate
+from worldmodel.images import SUFFIXES as IMAGE_SUFFIXES
 
 # A folder of frames, and one beside it that holds their masks.
 MASK_FOLDERS = [
@@ -33,7 +35,7 @@ def _file_clips(path: Path, name: str) -> Iterator[Clip]:
         yield from tars.tar_clips(path, name)
     elif suffix in arrays.SUFFIXES:
         yield arrays.array_clip(path, name)
-    elif suffix in images.SUFFIXES:
+    elif suffix in IMAGE_SUFFIXES:
         yield folders.files_clip([path], name)
     else:
         yield lacater.labelled(video.video_clip(path, name), path.absolute().parent.parent, path.stem)
@@ -64,7 +66,7 @@ def _folder_parts(folder: Path, root: Path, split: str | None, seen: set[Path]) 
     found = tfds.parts(shards, [names[file] for file in shards], whole_folder=True)
     whole = [file for file in files if file.suffix.lower() in (*video.SUFFIXES, *arrays.SUFFIXES, ".tar")]
     # Beside videos or subfolders, a few images are posters or thumbnails. Beside many, an array is their poses or such.
-    pictures = [file for file in files if file.suffix.lower() in images.SUFFIXES]
+    pictures = [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]
     is_clip = len(pictures) > 2 * len(whole + shards) + 1
     if is_clip:
         whole = [file for file in whole if file.suffix.lower() not in arrays.SUFFIXES]

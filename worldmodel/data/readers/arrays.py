@@ -11,15 +11,9 @@ import numpy as np
 from worldmodel.data.clips import Clip, Lazy
 from worldmodel.errors import WorldModelError
 from worldmodel.files import digest
+from worldmodel.images import rgb
 
 SUFFIXES = (".npz", ".npy")
-
-
-def rgb(image: np.ndarray) -> np.ndarray:
-    """An image (H, W) or (H, W, C) of 8 or 16 bits, grey or in colour, without its alpha."""
-    image = np.atleast_3d(image)
-    image = image[..., :3] if image.shape[-1] >= 3 else image[..., :1].repeat(3, -1)
-    return image if image.dtype == np.uint8 else (image >> 8).astype(np.uint8)
 
 
 def frames_in(array: np.ndarray, name: object) -> Iterator[Lazy]:

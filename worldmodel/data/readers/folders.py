@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from worldmodel.data.clips import Clip, Lazy
-from worldmodel.data.readers.images import read_image, read_mask
+from worldmodel.data.readers.masks import read_mask
 from worldmodel.errors import WorldModelError
 from worldmodel.files import digest
+from worldmodel.images import read_image
 
 TWINS = {"rgb": "seg", "JPEGImages": "Annotations", "images": "masks", "frames": "masks"}  # Frames' folder: masks'.
 MASK = re.compile(r"(?:segmentation_|masks?_?)(?P<after>\d+)|.*?(?P<before>\d+)_mask(?:_(?P<object>\d+))?", re.I)

@@ -11,7 +11,7 @@ import numpy as np
 
 from worldmodel.data.clips import IGNORED, Clip, Lazy
 from worldmodel.data.readers.folders import files_clip, frame_number
-from worldmodel.data.readers.images import read_mask
+from worldmodel.data.readers.masks import read_mask
 from worldmodel.data.readers.runs import paint
 from worldmodel.errors import WorldModelError
 from worldmodel.files import read_text

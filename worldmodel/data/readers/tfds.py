@@ -15,10 +15,11 @@ from typing import Any
 from crc32c import crc32c
 
 from worldmodel.data.clips import Clip, Lazy, Part
-from worldmodel.data.readers.images import read_image, read_mask
+from worldmodel.data.readers.masks import read_mask
 from worldmodel.data.readers.splits import SPELLINGS
 from worldmodel.errors import WorldModelError
 from worldmodel.files import read_json
+from worldmodel.images import read_image
 
 SHARD = re.compile(r"(?:.*-(?P<split>\w+)|.*)\.tfrecords?(?:-(?P<index>\d+)-of-(?P<count>\d+))?")
 INFO = "dataset_info.json"

@@ -12,9 +12,10 @@ import av
 import numpy as np
 from av.container import InputContainer
 
-from worldmodel.data.clips import FASTEST, MODEL_FPS, Clip, Lazy, check_size
+from worldmodel.data.clips import Clip, Lazy
 from worldmodel.errors import WorldModelError
 from worldmodel.files import digest
+from worldmodel.frames import FASTEST, MODEL_FPS, check_size
 
 SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".gif", ".mpg", ".mpeg", ".mts", ".ogv", ".wmv", ".3gp")
 Opener = Callable[[], IO[bytes]]

@@ -1,0 +1,1 @@
+"""Slot encoders: frames to slots."""

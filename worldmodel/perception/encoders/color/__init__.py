@@ -1,0 +1,1 @@
+"""The colour encoder: a baseline for fixed cameras that needs no backbone."""

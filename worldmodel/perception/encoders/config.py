@@ -1,0 +1,79 @@
+"""The settings of a video model's perception, and what both of its forms have in common."""
+
+import hashlib
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor, nn
+
+from worldmodel.errors import WorldModelError, check_choice
+from worldmodel.perception.backbones.checkpoints import BackboneConfig
+from worldmodel.perception.encoders.base import Trajectory
+from worldmodel.perception.encoders.isee.lifecycle import LifecycleConfig
+from worldmodel.perception.encoders.layers import HEADS
+from worldmodel.perception.encoders.published.parts import PartsConfig
+from worldmodel.perception.encoders.transition import TransitionConfig
+
+MOST_SLOTS = 256  # A mask has one byte per pixel.
+
+
+@dataclass
+class PerceptionConfig:
+    form: str = "compact"  # Ours, with slots that are born and merged; or "published", with a fixed number.
+    backbone: BackboneConfig = field(default_factory=BackboneConfig)
+    backbone_width: int = 384
+    appearance_width: int = 60
+    slots: int = 16  # The background included.
+    decoder_width: int = 96
+    position_rank: int = 32  # Position directions that the reducer projects out; 0 keeps the stock features.
+    feature_width: int = 128  # After the reducer.
+    ten: bool = True  # False is for a system that was published without TEN: it never holds a slot.
+    transition: TransitionConfig = field(default_factory=TransitionConfig)
+    lifecycle: LifecycleConfig = field(default_factory=LifecycleConfig)  # Of the compact form.
+    parts: PartsConfig = field(default_factory=PartsConfig)  # Of the published form.
+
+    def __post_init__(self) -> None:
+        if not 2 <= self.slots <= MOST_SLOTS:
+            raise WorldModelError(f"slots must be from 2 to {MOST_SLOTS}, not {self.slots}")
+        check_choice("perception.form", self.form, ("compact", "published"))
+        if self.form == "compact" and self.parts != PartsConfig():
+            raise WorldModelError("perception.parts are those of the published form; see `encoder=` in the docs")
+        if self.appearance_width % HEADS or self.appearance_width < HEADS:
+            raise WorldModelError(f"appearance_width must be a multiple of {HEADS}, not {self.appearance_width}")
+
+    @property
+    def has_positions(self) -> bool:
+        return self.parts.streams == 2
+
+    @property
+    def needs_boxes(self) -> bool:
+        return self.parts.start == "boxes"
+
+
+class FeatureEncoder(nn.Module):
+    grid_width: int  # Values per patch that the walker reads.
+
+    def __init__(self, config: PerceptionConfig) -> None:
+        super().__init__()
+        self.config = config
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def fingerprint(self) -> str:
+        """Differs between any two encoders that could give different slots."""
+        digest = hashlib.sha256(repr(self.config).encode())
+        for tensor in self.state_dict().values():
+            digest.update(tensor.cpu().numpy().tobytes())
+        return digest.hexdigest()[:16]
+
+    def likeness_keys(self, appearance: Tensor) -> Tensor:
+        """Unit vectors whose product says how alike two slots look."""
+        raise NotImplementedError
+
+    def both_ways(
+        self, features: Tensor, pixels: Tensor, boxes: Tensor | None
+    ) -> tuple[Trajectory, Trajectory, Tensor]:
+        """One clip's forward stream, its chained backward stream without the last frame, and what both reconstruct."""
+        raise NotImplementedError

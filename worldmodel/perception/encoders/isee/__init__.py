@@ -1,0 +1,1 @@
+"""The default iSEE encoder, whose slots are born and merged on the foreground."""

@@ -1,0 +1,1 @@
+"""The losses of each trainable part, with their batches."""
