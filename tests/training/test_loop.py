@@ -15,7 +15,6 @@ from worldmodel.training.config import EncoderLoss, Schedule
 from worldmodel.training.loop import Objective, fit
 from worldmodel.training.objectives.isee import ISEEObjective
 from worldmodel.training.objectives.slot_losses import contrast_loss
-from worldmodel.training.pseudo_labels.motion import FIGURE, GROUND, UNSURE, motion_labels
 
 CPU = torch.device("cpu")
 
@@ -118,16 +117,3 @@ def test_clips_without_objects_give_a_finite_loss():
     )
     sum(objective(features, 0 * cells, 0 * regions).values()).backward()
     assert all(parameter.grad.isfinite().all() for parameter in objective.parameters())
-
-
-def test_motion_finds_the_objects_but_not_their_shadows(model, tabletop):
-    features = model.perception.reducer(model.backbone(tabletop.frames[::3]))
-    labels, objects = motion_labels(torch.from_numpy(tabletop.frames[::3]), features).numpy(), tabletop.masks[::3] > 0
-    assert (labels[objects] == FIGURE).mean() > 0.8
-    assert (labels[~objects] == GROUND).mean() > 0.97
-
-
-def test_a_moving_camera_teaches_nothing():
-    torch.manual_seed(0)
-    scene = torch.randint(256, (32, 32, 3), dtype=torch.uint8)
-    assert (motion_labels(torch.stack([scene.roll(t, 1) for t in range(4)]), torch.randn(4, 16, 8)) == UNSURE).all()

@@ -13,6 +13,7 @@ from worldmodel.perception.encoders.isee.offsets import consensus, offset_affini
 from worldmodel.perception.encoders.isee.regions import connected_regions
 from worldmodel.training.pseudo_labels.copy_paste import CROWD, collage, printed
 from worldmodel.training.pseudo_labels.cutouts import Cutout, cut_out, singles, whole_objects
+from worldmodel.training.pseudo_labels.motion import BACKGROUND, FOREGROUND, UNSURE, motion_labels
 
 
 def squares(*paths):
@@ -92,3 +93,16 @@ def test_training_says_at_once_what_the_clips_lack(refusal, discs):
     assert "train all" in refusal("train walker --from default --data still.npy")
     assert "keeps its own" in refusal("train all --from default --data still.npy perception.slots=5")
     assert "--fps applies to clips" in refusal("train all --fps 30")
+
+
+def test_motion_finds_the_objects_but_not_their_shadows(model, tabletop):
+    features = model.perception.reducer(model.backbone(tabletop.frames[::3]))
+    labels, objects = motion_labels(torch.from_numpy(tabletop.frames[::3]), features).numpy(), tabletop.masks[::3] > 0
+    assert (labels[objects] == FOREGROUND).mean() > 0.8
+    assert (labels[~objects] == BACKGROUND).mean() > 0.97
+
+
+def test_a_moving_camera_teaches_nothing():
+    torch.manual_seed(0)
+    scene = torch.randint(256, (32, 32, 3), dtype=torch.uint8)
+    assert (motion_labels(torch.stack([scene.roll(t, 1) for t in range(4)]), torch.randn(4, 16, 8)) == UNSURE).all()

@@ -70,7 +70,7 @@ class Tracker:
         appearance_grid = encoder.corrector.embed(to_cells(grid.features), grid.colour)
         step = encoder.step([self.state], grid, [appearance_grid], hold=keeper.hold)
         seen = glance(step, grid, appearance_grid)
-        self._ratios = keeper.settle(step.presence, seen.fresh, step.alone).ratios
+        self._ratios = keeper.settle(step.presence, seen.fresh, step.isolated).ratios
         self.state = step.state._replace(pose=torch.cat([keeper.walk(seen), step.state.pose[..., 2:]], -1))
         return step
 
@@ -80,11 +80,13 @@ class Tracker:
 
     def follow(self, frames: Iterable[Frame]) -> Observation:
         reports = []
-        for grid, pixels, regions, votes in frames:
+        for grid, pixels, regions, offsets in frames:
             attention = self.step(grid).attention[0]
             self._first = pixels.short() if self._first is None else self._first
             self._changed = self._changed | ((pixels - self._first).abs().amax(-1) > CHANGE)
-            reports.append(self._report(*refine(attention, Grid(*(part[0] for part in grid)), pixels, regions, votes)))
+            reports.append(
+                self._report(*refine(attention, Grid(*(part[0] for part in grid)), pixels, regions, offsets))
+            )
         return Observation(*map(torch.stack, zip(*reports, strict=True)))
 
     def observe(self, features: Tensor, pixels: Tensor) -> Observation:

@@ -26,7 +26,7 @@ from worldmodel.training.objectives.isee import ISEEObjective, grid_batches
 from worldmodel.training.objectives.published import PublishedObjective, feature_batches
 from worldmodel.training.objectives.slot_losses import SlotObjective
 from worldmodel.training.pseudo_labels.copy_paste_cache import CopyPasteSampler, find_regions
-from worldmodel.training.pseudo_labels.motion import FIGURE, GROUND, UNSURE, motion_labels
+from worldmodel.training.pseudo_labels.motion import BACKGROUND, FOREGROUND, UNSURE, motion_labels
 from worldmodel.training.run import Run
 from worldmodel.training.windows import Windows, check_length
 
@@ -43,7 +43,7 @@ def _labels(features: Store, perception: ISEEEncoder, trained: bool, clip: str) 
         labels.append(motion_labels(pixels, reduced.cpu()))
         if trained:
             sure = perception.figure(reduced, pixels.to(perception.device)).fine.cpu() > TRUSTED
-            labels[-1][sure & (labels[-1] == GROUND)] = UNSURE
+            labels[-1][sure & (labels[-1] == BACKGROUND)] = UNSURE
     return {"labels": torch.cat(labels).numpy()}
 
 
@@ -57,11 +57,11 @@ def _train_figure(
     )
     motion = fill(labels, features.clips(), partial(_labels, features, perception, trained))
     if not trained:
-        if not any((motion.read(clip, "labels") == FIGURE).any() for clip in motion.clips()):
+        if not any((motion.read(clip, "labels") == FOREGROUND).any() for clip in motion.clips()):
             raise WorldModelError(f"{NO_MOTION}; add --from default, which needs none")
         run.fit("figure", objective, foreground_batches(features, motion))
     studio = CopyPasteSampler(features, motion, find_regions(features, motion, perception, run.work / "regions"))
-    if not studio.wealth.any():
+    if not studio.clip_weights.any():
         if not trained:
             raise WorldModelError(f"{NO_MOTION}; add --from default, which needs none")
         warnings.warn(f"{NO_MOTION}, so the model's idea of what is an object stays as it is", stacklevel=1)

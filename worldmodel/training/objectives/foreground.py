@@ -12,7 +12,7 @@ from worldmodel.perception.encoders.reducer import Reducer
 from worldmodel.perception.maps import coordinates, position_code
 from worldmodel.training.loop import Batches, Objective
 from worldmodel.training.pseudo_labels.copy_paste import CROWD, UNKNOWN
-from worldmodel.training.pseudo_labels.motion import FIGURE, UNSURE
+from worldmodel.training.pseudo_labels.motion import FOREGROUND, UNSURE
 from worldmodel.training.windows import frame_picker
 from worldmodel.viz.drawing import overlay
 
@@ -93,7 +93,9 @@ class ForegroundObjective(Objective):
         features, pixels, owners = _augmented(*self._joined(*batch))
         found, pasted = self.figure(features, pixels), slice(len(batch[0]), None)
         terms = _figure_terms(found, owners)
-        return terms | _vote_terms(found.seams[pasted], found.votes[pasted], owners[pasted]) if batch[3:] else terms
+        return (
+            terms | _vote_terms(found.boundaries[pasted], found.offsets[pasted], owners[pasted]) if batch[3:] else terms
+        )
 
     def picture(self, *batch: Tensor) -> np.ndarray:
         features, pixels, owners = (part[-8:] for part in self._joined(*batch))
@@ -113,7 +115,7 @@ def foreground_batches(features: Store, motion: Store, collages: Store | None = 
         pasted = int(COLLAGE_SHARE * size) if collages else 0
         picks = pick_frames(rng, size - pasted)
         labels = read(motion, "labels", picks)
-        owners = (CROWD * (labels == FIGURE) + UNKNOWN * (labels == UNSURE)).byte()
+        owners = (CROWD * (labels == FOREGROUND) + UNKNOWN * (labels == UNSURE)).byte()
         batch = [read(features, "features", picks), read(features, "pixels", picks), owners]
         if collages and pick_collages and pasted:
             picks = pick_collages(rng, pasted)

@@ -61,7 +61,7 @@ def grouping_loss(corrector: Corrector, grids: Grid, features: Tensor) -> Tensor
     solid, points = (2 * sample.mass[..., None]).clamp(max=1), sample.code[..., :2]
 
     same, pairs = regions @ regions.mT, solid * solid.mT * (1 - torch.eye(chosen.shape[2], device=keys.device))
-    near, kin = torch.exp(-3 * torch.cdist(points, points)), offset_affinity(sample.votes, sample.votes)
+    near, kin = torch.exp(-3 * torch.cdist(points, points)), offset_affinity(sample.offsets, sample.offsets)
     unity = (regions.mT @ (same * pairs * kin.sigmoid()).sum(-1, True)) / (
         regions.mT @ (same * pairs).sum(-1, True) + 1e-6
     )

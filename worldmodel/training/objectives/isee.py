@@ -16,7 +16,7 @@ from worldmodel.data.store import Store
 from worldmodel.perception.encoders.base import Trajectory
 from worldmodel.perception.encoders.isee.decoder import ISEEDecoder
 from worldmodel.perception.encoders.isee.grid import Grid
-from worldmodel.perception.encoders.isee.slot_module import SlotModule, Step, trail
+from worldmodel.perception.encoders.isee.slot_module import SlotModule, Step, trajectory
 from worldmodel.perception.encoders.transition import BACKWARD
 from worldmodel.perception.maps import dilated, full_precision, to_cells, to_patches
 from worldmodel.training.config import EncoderLoss
@@ -33,14 +33,14 @@ class ISEEObjective(SlotObjective):
 
     def _stream_losses(self, steps: list[Step], grids: Grid, previous: list[Step | None]) -> Losses:
         """`previous` holds the step that each one was computed from."""
-        weights, stream = self.weights, trail(steps)
+        weights, stream = self.weights, trajectory(steps)
         near_figure = dilated(to_patches(grids.mass[:, : len(steps)]), 3).flatten(0, 1)
         priority = ranks.uniform(*near_figure.shape, device=near_figure.device).log() / (0.1 + near_figure)
         chosen = priority.topk(min(weights.patches, priority.shape[1])).indices
         decoded, losses = self.decode(stream, grids.features, chosen)
 
         pairs = [(before.state, step) for before, step in zip(previous, steps, strict=True) if before is not None]
-        contrast = [contrast_loss(s.appearance, n.reading, n.followed, weights.temperature) for s, n in pairs]
+        contrast = [contrast_loss(s.appearance, n.readout, n.followed, weights.temperature) for s, n in pairs]
         missed = torch.cat([(step.expected_pose - step.state.pose.detach())[step.followed] for _, step in pairs])
         attention = to_patches(stream.attention.detach().flatten(0, 1)).take_along_dim(chosen[:, None], 2)
         agreement = attention * stream.active.flatten(0, 1)[..., None] * decoded.alpha.log_softmax(1)
@@ -55,7 +55,7 @@ class ISEEObjective(SlotObjective):
         return appearance_grids, self.encoder.run(self.encoder.start(len(appearance_grids)), grids, appearance_grids)
 
     def trail(self, *batch: Tensor) -> Trajectory:
-        return trail(self._forward_stream(Grid(*batch), to_cells(batch[0]))[1])
+        return trajectory(self._forward_stream(Grid(*batch), to_cells(batch[0]))[1])
 
     def forward(self, *batch: Tensor) -> Losses:
         grids, encoder = Grid(*batch), self.encoder
@@ -68,9 +68,9 @@ class ISEEObjective(SlotObjective):
                 back = encoder.run(last.state, grids.at(slice(-1)), appearance_grids[:, :-1], BACKWARD)
             else:
                 *back, last = encoder.run(encoder.start(len(features)), grids, appearance_grids, BACKWARD)
-            return trail(back), partial(self._stream_losses, back, grids, [*back[1:], last])
+            return trajectory(back), partial(self._stream_losses, back, grids, [*back[1:], last])
 
-        losses = self._stream_losses(steps, grids, [None, *steps[:-1]]) | self.cycle(trail(steps), run_backward)
+        losses = self._stream_losses(steps, grids, [None, *steps[:-1]]) | self.cycle(trajectory(steps), run_backward)
         with full_precision(appearance_grids):
             return losses | {"grouping": self.weights.grouping * grouping_loss(encoder.corrector, grids, features)}
 

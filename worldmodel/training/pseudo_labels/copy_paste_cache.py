@@ -13,7 +13,7 @@ from worldmodel.perception.backbones.dinov2 import Backbone
 from worldmodel.perception.encoders.isee.encoder import ISEEEncoder
 from worldmodel.training.pseudo_labels.copy_paste import CROWD, UNKNOWN, collage, printed
 from worldmodel.training.pseudo_labels.cutouts import Cutout, cut_out, singles, whole_objects
-from worldmodel.training.pseudo_labels.motion import FIGURE, GROUND
+from worldmodel.training.pseudo_labels.motion import BACKGROUND, FOREGROUND
 from worldmodel.training.windows import frame_picker
 
 GROUP = 32  # Collages per entry of the cache.
@@ -25,7 +25,7 @@ def find_regions(features: Store, motion: Store, perception: ISEEEncoder, folder
     def compute(clip: str) -> dict[str, np.ndarray]:
         regions = np.stack([frame.regions.byte().cpu() for frame in perception.grids(*read_inputs(features, clip))])
         single = singles(regions)
-        objects = whole_objects(regions, single, motion.read(clip, "labels") == FIGURE)
+        objects = whole_objects(regions, single, motion.read(clip, "labels") == FOREGROUND)
         return {"objects": objects, "single": single, "regions": regions}
 
     return fill(Store.create(folder, "regions"), features.clips(), compute)
@@ -35,7 +35,7 @@ class CopyPasteSampler:
     def __init__(self, features: Store, motion: Store, regions: Store) -> None:
         self.features, self.motion, self.regions = features, motion, regions
         self.clips, self.pick = regions.clips(), frame_picker(regions)
-        self.wealth = np.sqrt([regions.read(clip, "objects")[:, 2].sum() for clip in self.clips])
+        self.clip_weights = np.sqrt([regions.read(clip, "objects")[:, 2].sum() for clip in self.clips])
 
     def _cutout(self, rng: Generator, chances: np.ndarray) -> Cutout:
         """Large objects are preferred, since they have more detail."""
@@ -53,10 +53,10 @@ class CopyPasteSampler:
         (clip, frame), (other, _) = self.pick(rng, 2)
         regions, labels = self.regions.read(clip, "regions")[frame], self.motion.read(clip, "labels")[frame]
         owners = np.where(regions > 0, regions + CROWD * ~self.regions.read(clip, "single")[frame][regions], 0)
-        owners[(regions > 0) == (labels == GROUND)] = UNKNOWN
+        owners[(regions > 0) == (labels == BACKGROUND)] = UNKNOWN
         kind = rng.integers(3)
         gaps = abs(np.arange(len(self.clips)) - self.clips.index(other if kind else clip))
-        chances = self.wealth * np.where((gaps <= NEIGHBOURS) | (kind == 2), 1, 1e-6)
+        chances = self.clip_weights * np.where((gaps <= NEIGHBOURS) | (kind == 2), 1, 1e-6)
         cutouts = [self._cutout(rng, chances) for _ in range(rng.integers(3, 10))]
         if style == "prints":
             cutouts = [printed(rng, one, self._print(rng)) if rng.random() < 0.6 else one for one in cutouts]

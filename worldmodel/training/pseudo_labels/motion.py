@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-GROUND, FIGURE, UNSURE = 0, 1, 2
+BACKGROUND, FOREGROUND, UNSURE = 0, 1, 2
 NONE, FAINT, CLEAR = 0.012, 0.03, 0.08  # Grades of colour difference, out of 1.
 UNLIKE, ALIKE, IDENTICAL = 0.2, 0.65, 0.9  # Grades of a patch's cosine similarity to the ground.
 LEAST_STILL_SHARE = 0.04  # With fewer unchanging patches than this, the camera is taken to move.
@@ -65,5 +65,5 @@ def motion_labels(pixels: Tensor, features: Tensor) -> Tensor:
     ground = ((residual < NONE) | (difference < FAINT)) & (_spread(groundness, size) > UNLIKE)
     ground |= (residual < FAINT) & (likeness > ALIKE) | (likeness > IDENTICAL)
     labels = torch.full_like(figure, UNSURE, dtype=torch.uint8)
-    labels[ground], labels[_opened(figure)] = GROUND, FIGURE
+    labels[ground], labels[_opened(figure)] = BACKGROUND, FOREGROUND
     return labels

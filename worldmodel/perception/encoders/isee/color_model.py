@@ -10,7 +10,7 @@ from torch import Tensor
 
 from worldmodel.perception.encoders.isee.grid import Grid, log_colour
 
-NOISE, SHADING = 0.05, 0.15  # The least spread: of each channel alone, and of all three together.
+NOISE, SHADING = 0.05, 0.15  # The least spread: of each channel isolated, and of all three together.
 FAIR, WORST, BEST = 2.0, -8.0, 3.0  # Log densities; the bounds are relative to the first.
 RATE = 0.1  # Of forgetting, per frame.
 

@@ -47,22 +47,24 @@ class SlotCompetition:
     def read(self, attention: Tensor) -> tuple[Tensor, Tensor]:
         return self.corrector.read(attention, self.appearance, self.cells)
 
-    def fit(self, looks: Tensor, pose: Tensor, palette: Tensor, lost: Tensor, away: Tensor) -> Tensor:
+    def fit(self, looks: Tensor, pose: Tensor, color_model: Tensor, lost: Tensor, away: Tensor) -> Tensor:
         """Logits (B, K, M). A slot that has lost its object looks everywhere, but only for a likeness."""
         corrector, rules = self.corrector, self.rules
-        affinity = corrector.affinity(corrector.keys(looks), self.keys) + rules.colour * likelihood(palette, self.cells)
+        affinity = corrector.affinity(corrector.keys(looks), self.keys) + rules.colour * likelihood(
+            color_model, self.cells
+        )
         spotlight = corrector.spotlight(pose, self.cells)
         wanted = rules.recall + rules.rival * (away / LONG_AWAY).clamp(max=1)[..., None]
         return affinity + either(lost, spotlight.clamp(min=-rules.furthest) - (wanted - affinity).relu(), spotlight)
 
     def attend(self, logits: Tensor, taking_part: Tensor, no_slot: float) -> Outcome:
         """Each slot is kept to the region, and within it to the vote, that it has most of."""
-        rules, votes = self.rules, self.cells.votes
+        rules, offsets = self.rules, self.cells.offsets
         with torch.no_grad():
             first = _compete(logits, taking_part, no_slot) * self.mass
             support, home = (first @ self._regions).max(-1)
             visible, outside = support > rules.least_visible, self.cells.regions[:, None] != home[..., None]
             visible[:, 0] = True
-            dissent = rules.dissent * (rules.kin - offset_affinity(consensus(first * ~outside, votes), votes))
+            dissent = rules.dissent * (rules.kin - offset_affinity(consensus(first * ~outside, offsets), offsets))
             doubt = rules.other_region * outside + dissent.clamp(0, rules.most_dissent)
         return Outcome(_compete(logits - doubt, visible, no_slot), home, visible)

@@ -54,8 +54,8 @@ class Corrector(nn.Module):
         weights = attention / (attention.sum(-1, keepdim=True) + 1e-6)
         return weights @ appearance_grid, pose_from_code(weights @ grid.code)
 
-    def update(self, appearance: Tensor, reading: Tensor, attention: Tensor) -> Tensor:
+    def update(self, appearance: Tensor, readout: Tensor, attention: Tensor) -> Tensor:
         """Move the appearance towards what was read, and less so when little of the object shows."""
         mass = attention.sum(-1, keepdim=True)
-        gate = (0.1 + 0.5 * self.gate(torch.cat([appearance, reading], -1)).sigmoid()) * mass / (mass + 4)
-        return torch.lerp(appearance, reading, gate.to(appearance.dtype))
+        gate = (0.1 + 0.5 * self.gate(torch.cat([appearance, readout], -1)).sigmoid()) * mass / (mass + 4)
+        return torch.lerp(appearance, readout, gate.to(appearance.dtype))

@@ -13,7 +13,7 @@ from worldmodel.perception.encoders.isee.decoder import ISEEDecoder
 from worldmodel.perception.encoders.isee.foreground import ForegroundNet
 from worldmodel.perception.encoders.isee.grid import Grid, make_grid
 from worldmodel.perception.encoders.isee.regions import connected_regions
-from worldmodel.perception.encoders.isee.slot_module import SlotModule, trail
+from worldmodel.perception.encoders.isee.slot_module import SlotModule, trajectory
 from worldmodel.perception.encoders.reducer import Reducer
 from worldmodel.perception.encoders.transition import BACKWARD
 from worldmodel.perception.maps import to_cells
@@ -25,7 +25,7 @@ class Frame(NamedTuple):
     grid: Grid  # (1, N, ...)
     pixels: Tensor  # (128, 128, 3)
     regions: Tensor  # (128, 128), the figure's connected parts
-    votes: Tensor  # (128, 128, 9)
+    offsets: Tensor  # (128, 128, 9)
 
 
 class ISEEEncoder(FeatureEncoder):
@@ -49,9 +49,11 @@ class ISEEEncoder(FeatureEncoder):
             reduced, images = self.reducer(chunks[0].to(self.device)), chunks[1].to(self.device)
             figure = self.figure(reduced, images)
             regions = connected_regions(figure.fine)
-            votes = F.interpolate(figure.votes.permute(0, 3, 1, 2), scale_factor=2, mode="bilinear").permute(0, 2, 3, 1)
-            grids = zip(*(part.split(1) for part in make_grid(reduced, images, regions, votes)), strict=True)
-            yield from map(Frame, map(Grid._make, grids), images, regions, votes)
+            offsets = F.interpolate(figure.offsets.permute(0, 3, 1, 2), scale_factor=2, mode="bilinear").permute(
+                0, 2, 3, 1
+            )
+            grids = zip(*(part.split(1) for part in make_grid(reduced, images, regions, offsets)), strict=True)
+            yield from map(Frame, map(Grid._make, grids), images, regions, offsets)
 
     def clip_grid(self, features: Tensor, pixels: Tensor) -> Grid:
         return Grid(*map(torch.cat, zip(*(frame.grid for frame in self.grids(features, pixels)), strict=True)))
@@ -63,4 +65,4 @@ class ISEEEncoder(FeatureEncoder):
         looks = encoder.corrector.embed(to_cells(grids.features), grids.colour)
         forward = encoder.run(encoder.start(1), grids, looks)
         backward = encoder.run(forward[-1].state.turned(), grids.at(slice(-1)), looks[:, :-1], BACKWARD)
-        return trail(forward), trail(backward), grids.features[0]
+        return trajectory(forward), trajectory(backward), grids.features[0]

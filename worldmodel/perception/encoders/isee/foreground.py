@@ -1,4 +1,4 @@
-"""Foreground and ground: patch features (B, N, D) and pixels (B, S, S, 3) -> which pixels are objects, and their votes.
+"""Foreground and ground: patch features (B, N, D) and pixels (B, S, S, 3) -> which pixels are objects, and offsets.
 
 The features decide what is an object. The pixels, compared with the ground's colour nearby, place its edge.
 """
@@ -18,9 +18,9 @@ NEAR = 5  # Each patch is compared with those in a square of this side.
 
 class Foreground(NamedTuple):
     fine: Tensor  # (B, S, S), the logit that a pixel is an object's
-    coarse: Tensor  # (B, S, S), the same from the features alone
-    seams: Tensor  # (B, S / 2, S / 2), the logit that two objects meet here; it only guides training
-    votes: Tensor  # (B, S / 2, S / 2, 9)
+    coarse: Tensor  # (B, S, S), the same from the features isolated
+    boundaries: Tensor  # (B, S / 2, S / 2), the logit that two objects meet here; it only guides training
+    offsets: Tensor  # (B, S / 2, S / 2, 9)
 
 
 def _convolution(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.Module:
@@ -76,7 +76,7 @@ class ForegroundNet(nn.Module):
             quarter = quarter + self.from_eighth(eighth)
             guide, direct = _resized(self.from_quarter(quarter + self.quarter(quarter)), size // 2).chunk(2, 1)
             output = self.half_size(half + guide).float() + direct
-        coarse, votes = _resized(coarse, size), output[:, -VOTE:].permute(0, 2, 3, 1)
-        centres = as_image(coordinates(size // 2, pixels.device).T).permute(1, 2, 0) + 0.1 * votes[..., :2]
-        votes = torch.cat([centres, 0.3 * votes[..., 2:3] - 2.5, 0.3 * votes[..., 3:]], -1)
-        return Foreground((coarse + F.pixel_shuffle(output[:, :4], 2))[:, 0], coarse[:, 0], output[:, 4], votes)
+        coarse, offsets = _resized(coarse, size), output[:, -VOTE:].permute(0, 2, 3, 1)
+        centres = as_image(coordinates(size // 2, pixels.device).T).permute(1, 2, 0) + 0.1 * offsets[..., :2]
+        offsets = torch.cat([centres, 0.3 * offsets[..., 2:3] - 2.5, 0.3 * offsets[..., 3:]], -1)
+        return Foreground((coarse + F.pixel_shuffle(output[:, :4], 2))[:, 0], coarse[:, 0], output[:, 4], offsets)

@@ -34,7 +34,7 @@ class Grid(NamedTuple):
         return self.cells[..., 5:8]
 
     @property
-    def votes(self) -> Tensor:
+    def offsets(self) -> Tensor:
         return self.cells[..., 8:]
 
     def at(self, step: int | slice) -> "Grid":
@@ -53,11 +53,11 @@ def log_colour(colour: Tensor) -> Tensor:
     return (colour + 2.15).log()
 
 
-def make_grid(features: Tensor, pixels: Tensor, regions: Tensor, votes: Tensor) -> Grid:
+def make_grid(features: Tensor, pixels: Tensor, regions: Tensor, offsets: Tensor) -> Grid:
     """Features (B, N / 4, D), and each pixel's colour (B, S, S, 3), region (B, S, S) and vote (B, S, S, 9)."""
     (batch, size, _), side = regions.shape, SPLIT * round(features.shape[1] ** 0.5)
     code = position_code(coordinates(size, pixels.device)).view(size, size, 4).expand(batch, -1, -1, -1)
-    values = F.pad(torch.cat([code, pixels / 64 - 2, votes], -1), (1, 0), value=1) * (regions > 0)[..., None]
+    values = F.pad(torch.cat([code, pixels / 64 - 2, offsets], -1), (1, 0), value=1) * (regions > 0)[..., None]
     sums = F.adaptive_avg_pool2d(values.permute(0, 3, 1, 2), side).flatten(2).mT
     cells = torch.cat([sums[..., :1], sums[..., 1:] / sums[..., :1].clamp(min=1e-6)], -1)
 

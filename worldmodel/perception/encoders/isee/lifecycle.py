@@ -27,7 +27,7 @@ class LifecycleConfig:
     least_visible: float = 0.6  # Cells' worth of figure that keep a slot visible, or that start one in a new region.
     least_split: float = 2.0  # Cells' worth that start a slot in a region that already has one;
     split_share: float = 0.4  # or, if that is more, this times the root of the region's size.
-    merge: float = 2.5  # Touching slots merge when their votes' offset_affinity passes this,
+    merge: float = 2.5  # Touching slots merge when their offsets' offset_affinity passes this,
     merge_likeness: float = 0.5  # with this much of their affinity added,
     memory: float = 0.2  # and this much of each earlier frame's margin;
     apart_frames: float = 2.0  # unless they were seen apart this often.
@@ -46,10 +46,10 @@ def births(
     if not (left > 0.5 * grid.mass).any():
         return seeds, returned
     left, cells = left.topk(int((left > 0.02).sum(-1).max().clamp(min=1)))
-    keys, votes = (part.take_along_dim(cells[..., None], 1) for part in (keys, grid.votes))
+    keys, offsets = (part.take_along_dim(cells[..., None], 1) for part in (keys, grid.offsets))
     mass, regions = grid.mass.gather(1, cells), grid.regions.gather(1, cells)
     together = (regions[:, :, None] == regions[:, None]).float()
-    chances = torch.sigmoid(offset_affinity(votes, votes) - config.kin) * together
+    chances = torch.sigmoid(offset_affinity(offsets, offsets) - config.kin) * together
     region_mass = grid.mass.new_zeros(len(left), MAX_REGIONS).scatter_add(1, grid.regions, grid.mass).gather(1, regions)
     least = (config.split_share * region_mass.sqrt()).clamp(min=config.least_split)
     # The slot to reuse first is a dead one, then the one out of sight longest for the time that it was seen.

@@ -34,8 +34,8 @@ def merges(contest: SlotCompetition, outcome: Outcome, looks: Tensor, state: Sta
     owned, both = (attention > OWNED).float(), _pairs(visible & (index > 0))
     separate = both & (home[:, :, None] != home[:, None])
     touching = both & ~separate & (dilated(owned, 3) @ owned.mT > 0)
-    votes, keys = consensus(shares * contest.mass, contest.cells.votes), corrector.keys(looks)
-    evidence = offset_affinity(votes, votes) + rules.merge_likeness * corrector.affinity(keys, keys) - rules.merge
+    offsets, keys = consensus(shares * contest.mass, contest.cells.offsets), corrector.keys(looks)
+    evidence = offset_affinity(offsets, offsets) + rules.merge_likeness * corrector.affinity(keys, keys) - rules.merge
 
     bond = state.bond + rules.memory * touching * evidence.clamp(-STRONGEST, STRONGEST)
     signs = 0.5 * separate + 0.5 * (both & ~touching) - rules.memory * (touching & (evidence > rules.rejoin))

@@ -11,8 +11,8 @@ from worldmodel.perception.maps import as_image, coordinates, pose_from_code, po
 REACH, COLOUR_REACH, OTHER_REGION, KINSHIP = 0.05, 0.9, 6.0, 0.5
 
 
-def refine(attention: Tensor, grid: Grid, pixels: Tensor, regions: Tensor, votes: Tensor) -> tuple[Tensor, Tensor]:
-    """One frame's attention (K, N), and pixels, regions and votes (S, S, ...) -> masks (S, S) and poses (K, 4)."""
+def refine(attention: Tensor, grid: Grid, pixels: Tensor, regions: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor]:
+    """One frame's attention (K, N), and pixels, regions and offsets (S, S, ...) -> masks (S, S) and poses (K, 4)."""
     inside, side = regions > 0, as_image(grid.mass).shape[-1]
     points = coordinates(len(regions), regions.device)[inside.flatten()]
     steps = torch.cartesian_prod(*[torch.arange(-1, 2, device=regions.device)] * 2)
@@ -23,7 +23,7 @@ def refine(attention: Tensor, grid: Grid, pixels: Tensor, regions: Tensor, votes
     elsewhere = regions[inside][:, None] != grid.regions[near]
     weights = (-0.5 * (here[:, None] - there).square().sum(-1) - OTHER_REGION * elsewhere).softmax(-1)
     logits = (weights[..., None] * shares.T[near]).sum(1).log() + KINSHIP * offset_affinity(
-        votes[inside], consensus(shares, grid.votes)
+        offsets[inside], consensus(shares, grid.offsets)
     )
     owners = (logits.argmax(-1) + 1) * (shares.sum(0) > 0.02)[near].any(-1)
     members = F.one_hot(owners, len(attention)).T.float()

@@ -28,8 +28,8 @@ class Step(NamedTuple):
     state: State
     attention: Tensor  # (B, K, N), each slot's share of each cell
     presence: Tensor  # (B, K, N), the objects' shares, with a cell that is half figure counting in full
-    alone: Tensor  # (B, K): the slot has a region of the figure to itself
-    reading: Tensor  # (B, K, A), the appearance under that attention
+    isolated: Tensor  # (B, K): the slot has a region of the figure to itself
+    readout: Tensor  # (B, K, A), the appearance under that attention
     expected_pose: Tensor  # (B, K, 4), the predictor's output
     followed: Tensor  # (B, K): visible on this frame and the one before, as the same object
 
@@ -61,27 +61,27 @@ class SlotModule(nn.Module):
         patches = [to_patches(cells.detach().mT).mT for cells in appearance_grids if self.predictor.reads_grids]
         contest = SlotCompetition(corrector, rules, grid, appearance_grid)
         expected_looks, expected_pose = self.predictor(states, patches, direction)
-        logits = contest.fit(expected_looks, expected_pose, state.palette, state.held | ~state.visible, state.away)
+        logits = contest.fit(expected_looks, expected_pose, state.color_model, state.held | ~state.visible, state.away)
         shares, _, visible = contest.attend(logits, state.alive, rules.unexplained)
         held = state.held if hold is None else hold(contest.presence(shares), (expected_pose - state.pose)[..., :2])
         # A followed slot searches partly with what it has just read, so an object that turns a new face is not taken
         # for a new one. A slot that was out of sight searches with what it remembers.
-        (reading, pose), lost = contest.read(shares * contest.mass), held | ~state.visible
-        looks = either(lost, expected_looks, (expected_looks + reading) / 2)
+        (readout, pose), lost = contest.read(shares * contest.mass), held | ~state.visible
+        looks = either(lost, expected_looks, (expected_looks + readout) / 2)
         pose = either(visible & ~held, pose, expected_pose)
         with torch.no_grad():
-            logits = contest.fit(looks, pose, state.palette, lost, state.away)
+            logits = contest.fit(looks, pose, state.color_model, lost, state.away)
             shares, _, visible = contest.attend(logits, visible | held, rules.unexplained)
             showing = state._replace(visible=visible)
             seeds, returned = births(corrector, contest.keys, shares[:, 0], contest.cells, showing, rules)
             seeded = seeds.any(-1)
             born = seeded & ~returned
-            state = state.reborn(born, remember(torch.zeros_like(state.palette), seeds, contest.cells))
+            state = state.reborn(born, remember(torch.zeros_like(state.color_model), seeds, contest.cells))
 
         seed_looks, seed_pose = contest.read(seeds)
         looks, pose, held = either(seeded, seed_looks, looks), either(seeded, seed_pose, pose), held & ~born
         outcome = contest.attend(
-            contest.fit(looks, pose, state.palette, lost & ~born, state.away), state.alive | seeded, LAST_RESORT
+            contest.fit(looks, pose, state.color_model, lost & ~born, state.away), state.alive | seeded, LAST_RESORT
         )
         with torch.no_grad():
             taker, kept, state = merges(contest, outcome, looks, state)
@@ -90,15 +90,15 @@ class SlotModule(nn.Module):
         attention = contest.spread(shares * contest.mass) + background[:, None] * (1 - grid.mass[:, None])
         neighbours = (outcome.home[:, :, None] == outcome.home[:, None]) & (visible & ~background)[:, None]
 
-        reading, pose = corrector.read(attention, appearance_grid, grid)
+        readout, pose = corrector.read(attention, appearance_grid, grid)
         fresh, updated = state.seen == 0, visible & ~held
-        appearance = either(updated, corrector.update(state.appearance, reading, attention), state.appearance)
+        appearance = either(updated, corrector.update(state.appearance, readout, attention), state.appearance)
         pose = torch.cat([either(visible, pose, state.pose)[..., :2], either(updated, pose, state.pose)[..., 2:]], -1)
         pose = either(background[None], pose.new_tensor(WHOLE_IMAGE), pose)
         followed = visible & state.visible & ~fresh & ~state.held
-        palette = remember(state.palette, shares.detach() * contest.mass, contest.cells)
+        color_model = remember(state.color_model, shares.detach() * contest.mass, contest.cells)
         new = state._replace(
-            appearance=either(fresh, reading, appearance),
+            appearance=either(fresh, readout, appearance),
             pose=pose,
             velocity=(pose - state.pose)[..., :2].detach() * followed[..., None],
             alive=visible | (state.alive & kept & ~born),
@@ -107,10 +107,10 @@ class SlotModule(nn.Module):
             seen=state.seen + visible,
             away=(state.away + 1) * ~updated,
             idle=(state.idle + 1) * ~visible,
-            palette=either(updated, palette, state.palette),
+            color_model=either(updated, color_model, state.color_model),
         )
-        alone = visible & (neighbours.sum(-1) == 1)
-        return Step(new, attention, contest.presence(shares), alone, reading, expected_pose, followed)
+        isolated = visible & (neighbours.sum(-1) == 1)
+        return Step(new, attention, contest.presence(shares), isolated, readout, expected_pose, followed)
 
     def run(self, state: State, grids: Grid, appearance_grids: Tensor, direction: int = FORWARD) -> list[Step]:
         """Step through clips (B, T, N, ...) in either direction. The steps come back in the clip's order."""
@@ -123,6 +123,6 @@ class SlotModule(nn.Module):
         return steps[::order]
 
 
-def trail(steps: Sequence[Step]) -> Trajectory:
+def trajectory(steps: Sequence[Step]) -> Trajectory:
     rows = ((step.state.slots, step.state.visible, step.attention) for step in steps)
     return Trajectory(*(torch.stack(part, 1) for part in zip(*rows, strict=True)))

@@ -24,7 +24,7 @@ class State(NamedTuple):
     away: Tensor  # (B, K): frames since it was last visible and not held
     apart: Tensor  # (B, K, K): frames on which two slots were seen apart
     bond: Tensor  # (B, K, K): the evidence, from the frames on which two slots touched, that they share an object
-    palette: Tensor  # (B, K, 4, 4), the moments of its colours
+    color_model: Tensor  # (B, K, 4, 4), the moments of its colours
 
     @classmethod
     def empty(cls, batch: int, slots: int, width: int, device: torch.device) -> "State":
@@ -52,11 +52,11 @@ class State(NamedTuple):
     def slots(self) -> Tensor:
         return torch.cat([self.appearance, self.pose], -1)
 
-    def reborn(self, born: Tensor, palette: Tensor) -> "State":
-        """The slots `born` (B, K) lose their history, and get this palette."""
+    def reborn(self, born: Tensor, color_model: Tensor) -> "State":
+        """The slots `born` (B, K) lose their history, and get this color_model."""
         old = ~born[:, :, None] & ~born[:, None]
         history = {"seen": self.seen * ~born, "apart": self.apart * old, "bond": self.bond * old}
-        return self._replace(**history, palette=either(born, palette, self.palette))
+        return self._replace(**history, color_model=either(born, color_model, self.color_model))
 
     def turned(self) -> "State":
         """The detached start of a stream that runs the other way in time."""
