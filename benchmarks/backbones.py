@@ -25,8 +25,8 @@ from worldmodel.errors import WorldModelError
 from worldmodel.evaluation.probe import Path as ObjectPath
 from worldmodel.evaluation.probe import within_object_r2
 from worldmodel.frames import resize
-from worldmodel.perception.backbones.checkpoints import nope
-from worldmodel.perception.backbones.dinov2 import Backbone, BackboneConfig
+from worldmodel.perception.backbones import BackboneConfig, build_backbone
+from worldmodel.perception.backbones.config import nope
 from worldmodel.perception.encoders.reducer import Reducer
 from worldmodel.perception.maps import coordinates
 from worldmodel.training.loop import Objective, Schedule, fit
@@ -53,7 +53,7 @@ class Student(Objective):
 
 
 def variants(cache: Store) -> dict[str, Features]:
-    stock, mean = Backbone(BackboneConfig()), Backbone(BackboneConfig(mean_position=True))
+    stock, mean = build_backbone(BackboneConfig()), build_backbone(BackboneConfig(mean_position=True))
     windows, debiased = Windows(cache, 1), Reducer(384, 128)
     sample = windows.draw(np.random.default_rng(0), 256)[1]
     debiased.fit(sample.flatten(0, 2).float(), stock.position_directions()[:32])
@@ -68,7 +68,7 @@ def variants(cache: Store) -> dict[str, Features]:
         "student": lambda frames: student.features(torch.from_numpy(resize(frames, 128))),
     }
     try:
-        found["NoPE"] = Backbone(nope(224))
+        found["NoPE"] = build_backbone(nope(224))
     except WorldModelError as error:
         print(f"NoPE is left out: {error}")
     return found

@@ -11,12 +11,11 @@ from tempfile import TemporaryDirectory
 from benchmarks.timing import seconds
 from worldmodel import find_clips
 from worldmodel.data.caching import cache_features
-from worldmodel.perception.backbones.checkpoints import BackboneConfig
-from worldmodel.perception.backbones.dinov2 import Backbone
+from worldmodel.perception.backbones import BackboneConfig, build_backbone
 
 
 def main() -> None:
-    clip, backbone = next(find_clips(sys.argv[1])), Backbone(BackboneConfig())
+    clip, backbone = next(find_clips(sys.argv[1])), build_backbone(BackboneConfig())
     frames = clip.read(backbone.config.size)
     with TemporaryDirectory() as folder:
         cache = partial(cache_features, config=backbone.config, backbone=lambda: backbone, folder=Path(folder))

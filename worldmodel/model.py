@@ -21,7 +21,7 @@ from worldmodel.dynamics.rollout import Rollout
 from worldmodel.errors import NoObjectError, WorldModelError
 from worldmodel.folder import DEFAULT_MODEL, locate, read_parts
 from worldmodel.frames import MASK_SIZE, MODEL_FPS, check_frames, check_rate, resize
-from worldmodel.perception.backbones.dinov2 import Backbone
+from worldmodel.perception.backbones import Backbone, build_backbone
 from worldmodel.perception.encoders.forms import AnyPerception, AnyTracker, build_tracker
 from worldmodel.perception.encoders.isee.encoder import CHUNK, ISEEEncoder
 from worldmodel.perception.permanence import PermanenceConfig
@@ -84,7 +84,7 @@ class WorldModel:
 
     @cached_property
     def backbone(self) -> Backbone:
-        return Backbone(self.perception.config.backbone, self._backbone_folder).to(self.perception.device)
+        return build_backbone(self.perception.config.backbone, self._backbone_folder).to(self.perception.device)
 
     def tracker(self, boxes: Tensor | None = None) -> AnyTracker:
         return build_tracker(self.perception, self.walker, self.permanence, boxes)

@@ -19,8 +19,7 @@ from worldmodel import WorldModel, WorldModelError, find_clips
 from worldmodel.cli import main
 from worldmodel.files import occupied
 from worldmodel.folder import locate
-from worldmodel.perception.backbones.checkpoints import BackboneConfig
-from worldmodel.perception.backbones.dinov2 import Backbone
+from worldmodel.perception.backbones import BackboneConfig, build_backbone
 
 JOBS = {
     "clips": "collect preset=tiny --out {0}/clips",
@@ -145,7 +144,7 @@ def test_a_backbone_folder_runs_no_code(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("weights.pth").write_bytes(pickle.dumps(Trap(), 2))
     with pytest.raises(WorldModelError, match="plain weights"):
-        Backbone(BackboneConfig(name=".", file="weights.pth"))
+        build_backbone(BackboneConfig(name=".", file="weights.pth"))
     assert not Path("ran").exists()
 
 
@@ -187,10 +186,10 @@ def test_without_the_hub_a_downloaded_backbone_loads_and_a_missing_one_gets_inst
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", unreachable)
     monkeypatch.setattr("socket.socket.connect", unreachable)
-    Backbone(BackboneConfig())
+    build_backbone(BackboneConfig())
     assert not asked
     with pytest.raises(WorldModelError, match=r"config\.json and model\.safetensors in a folder and pass --backbone"):
-        Backbone(BackboneConfig(revision="0" * 40))
+        build_backbone(BackboneConfig(revision="0" * 40))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from worldmodel import WorldModelError, find_clips
 from worldmodel.data.caching import PIECE, cache_features, fill
 from worldmodel.data.store import Store
 from worldmodel.files import atomic
-from worldmodel.perception.backbones.checkpoints import BackboneConfig
+from worldmodel.perception.backbones import BackboneConfig
 
 RAMP = np.arange(0, 240, 20, dtype=np.uint8)[:, None, None, None] + np.zeros((12, 32, 48, 3), np.uint8)
 

@@ -19,8 +19,8 @@ from scipy.special import expit, softmax
 from worldmodel import WorldModel, WorldModelError
 from worldmodel.cli.settings import load_settings
 from worldmodel.folder.released import read_encoder, read_walkers
-from worldmodel.perception.backbones.checkpoints import BackboneConfig, nope
-from worldmodel.perception.backbones.dinov2 import Backbone
+from worldmodel.perception.backbones import BackboneConfig, build_backbone
+from worldmodel.perception.backbones.config import nope
 from worldmodel.perception.encoders.forms import build_tracker
 from worldmodel.perception.maps import coordinates
 from worldmodel.perception.permanence import PermanenceConfig
@@ -219,22 +219,22 @@ def position_free(timm_file, tmp_path_factory):
 
 
 def test_timms_copy_of_dinov2_gives_the_same_features_as_the_hubs(timm_file, model, tabletop):
-    ours = Backbone(BackboneConfig(name=str(timm_file.parent), file=timm_file.name))(tabletop.frames[:1])
+    ours = build_backbone(BackboneConfig(name=str(timm_file.parent), file=timm_file.name))(tabletop.frames[:1])
     assert torch.cosine_similarity(ours, model.backbone(tabletop.frames[:1]), dim=-1).min() > 0.99
 
 
 def test_without_a_position_embedding_features_move_with_the_image(position_free):
     image = np.random.default_rng(0).integers(256, size=(56, 56, 3), dtype=np.uint8)
-    here, there = Backbone(position_free)(np.stack([image, np.roll(image, 14, 0)]))
+    here, there = build_backbone(position_free)(np.stack([image, np.roll(image, 14, 0)]))
     assert torch.cosine_similarity(here.roll(4, 0), there).min() > 0.99 > torch.cosine_similarity(here, there).mean()
 
 
 def test_another_file_is_never_taken_for_the_nope_checkpoint(position_free, tmp_path):
     assert load_settings(["preset=paper"]).perception.backbone == nope(336)
     with pytest.raises(WorldModelError, match="SHA-256"):
-        Backbone(nope(56), position_free.name)
+        build_backbone(nope(56), position_free.name)
     with pytest.raises(WorldModelError, match="does not hold"):
-        Backbone(nope(56), tmp_path)
+        build_backbone(nope(56), tmp_path)
 
 
 def test_a_converted_model_tracks_and_then_learns_to_plan(run, refusal, monkeypatch, position_free, tabletop):

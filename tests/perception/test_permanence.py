@@ -18,7 +18,7 @@ from worldmodel.perception.permanence.patch_walk import PatchWalk
 from worldmodel.perception.permanence.ten import EvidenceConfig, measure
 from worldmodel.perception.permanence.walker import Walker, WalkerConfig
 from worldmodel.training.config import Schedule, WalkerLoss
-from worldmodel.training.objectives.walker import PSEUDO, REAL, fit_walker, returns, walker_batches, watch
+from worldmodel.training.objectives.walker import PSEUDO, REAL, fit_walker, record_inputs, returns, walker_batches
 
 NO = torch.zeros(1, 1, dtype=torch.bool)
 
@@ -150,7 +150,7 @@ def glances(tmp_path):
     with torch.no_grad():
         for index, end in enumerate([(0.5, 0.3), (0.3, 0.1)]):
             keeper = OcclusionTracker(PermanenceConfig(), Walker(WalkerConfig(8)))
-            store.write(str(index), watch(keeper, play(keeper, carried(end), [0.1, 0.2, 0.28])))
+            store.write(str(index), record_inputs(keeper, play(keeper, carried(end), [0.1, 0.2, 0.28])))
     return store
 
 
@@ -159,7 +159,7 @@ def test_replacement_takes_the_slots_look_out_of_its_pseudo_occlusion(glances):
         weights = WalkerLoss(pseudo=1, replaced=replaced)
         *parts, walks = walker_batches(glances, weights)(np.random.default_rng(0), 6)
         assert (walks[..., 3] == REAL).any()
-        for looks, rows in zip(WalkerInput(*parts).looks, walks, strict=True):
+        for looks, rows in zip(WalkerInput(*parts).features, walks, strict=True):
             ((slot, begun, released, _),) = rows[rows[:, 3] == PSEUDO]
             assert (looks[begun + 2 : released, :, slot].max() > 0.05) != replaced
             assert looks[released + 1, :, slot].max() > 0.05

@@ -8,7 +8,7 @@ from torch import nn
 
 from worldmodel import WorldModelError
 from worldmodel.cli.settings import CONFIGS, load_settings
-from worldmodel.perception.backbones.dinov2 import Backbone
+from worldmodel.perception.backbones import build_backbone
 from worldmodel.perception.encoders.forms import build_perception, build_tracker
 from worldmodel.perception.encoders.layers import Layer, Style
 from worldmodel.perception.encoders.transition import FORWARD, TransitionConfig, aged, draw_ages
@@ -151,7 +151,7 @@ def test_collapsed_slots_stop_a_run(tmp_path):
 
 def test_slotcontrasts_backbone_has_no_registers_and_stops_before_the_final_norm(tabletop):
     config = load_settings(["preset=paper-slotcontrast-movi-c", "perception.backbone.size=56"]).perception.backbone
-    raw, config.final_norm = Backbone(config)(tabletop.frames[:1]), True
-    whole = Backbone(config)
+    raw, config.final_norm = build_backbone(config)(tabletop.frames[:1]), True
+    whole = build_backbone(config)
     assert raw.shape == (1, 16, 384)
     torch.testing.assert_close(whole.vit.layernorm(raw), whole(tabletop.frames[:1]), atol=0.1, rtol=0.02)

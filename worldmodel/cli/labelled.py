@@ -17,7 +17,7 @@ from worldmodel.errors import WorldModelError
 from worldmodel.evaluation.scores import at_mask_size
 from worldmodel.files import digest_names, turn
 from worldmodel.frames import MASK_SIZE
-from worldmodel.perception.backbones.dinov2 import Backbone, BackboneConfig
+from worldmodel.perception.backbones import Backbone, BackboneConfig
 
 CLIPS, FRAMES = 40, 24
 

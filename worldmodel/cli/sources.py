@@ -21,7 +21,7 @@ from worldmodel.errors import WorldModelError
 from worldmodel.folder import DEFAULT_MODEL
 from worldmodel.frames import MODEL_FPS, step_rate
 from worldmodel.model import CONTEXT, WorldModel
-from worldmodel.perception.backbones.dinov2 import Backbone, BackboneConfig
+from worldmodel.perception.backbones import Backbone, BackboneConfig, build_backbone
 
 Scene = tuple[np.ndarray, np.ndarray | None]
 SceneKey = tuple[str, str, int, int]  # The family, the split, the seed and the number of frames.
@@ -114,7 +114,7 @@ def scene_frames(family: str, split: str, seed: int, frames: int = 24) -> np.nda
 
 
 def backbone_loader(arguments: Namespace, config: BackboneConfig, device: torch.device) -> Callable[[], Backbone]:
-    return cache(lambda: Backbone(config, arguments.backbone).to(device))
+    return cache(lambda: build_backbone(config, arguments.backbone).to(device))
 
 
 def features(

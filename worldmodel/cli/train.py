@@ -18,7 +18,7 @@ from worldmodel.data.store import Store
 from worldmodel.devices import choose_device
 from worldmodel.errors import WorldModelError
 from worldmodel.folder import Parts, locate, read_description, read_parts, write_parts
-from worldmodel.perception.backbones.dinov2 import Backbone
+from worldmodel.perception.backbones import Backbone
 from worldmodel.training.agent import train_agent, train_agent_walker
 from worldmodel.training.experience import Experience, LoggedPlay, OwnPlay
 from worldmodel.training.loop import Terms

@@ -14,7 +14,7 @@ from worldmodel.data.store import Store
 from worldmodel.errors import WorldModelError
 from worldmodel.files import atomic
 from worldmodel.frames import MASK_SIZE, MODEL_FPS, resize
-from worldmodel.perception.backbones.dinov2 import Backbone, BackboneConfig
+from worldmodel.perception.backbones import Backbone, BackboneConfig
 from worldmodel.perception.encoders.config import FeatureEncoder
 from worldmodel.perception.encoders.forms import AnyPerception, build_tracker
 

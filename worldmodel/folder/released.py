@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from worldmodel.errors import WorldModelError
-from worldmodel.perception.backbones.checkpoints import nope
+from worldmodel.perception.backbones.config import nope
 from worldmodel.perception.encoders.config import PerceptionConfig
 from worldmodel.perception.encoders.published.encoder import PublishedEncoder
 from worldmodel.perception.permanence.walker import LEAST_SIGMA, Walker, WalkerConfig

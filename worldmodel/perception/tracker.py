@@ -70,7 +70,7 @@ class Tracker:
         appearance_grid = encoder.corrector.embed(to_cells(grid.features), grid.colour)
         step = encoder.step([self.state], grid, [appearance_grid], hold=keeper.hold)
         seen = glance(step, grid, appearance_grid)
-        self._ratios = keeper.settle(step.presence, seen.fresh, step.isolated).ratios
+        self._ratios = keeper.settle(step.presence, seen.new, step.isolated).ratios
         self.state = step.state._replace(pose=torch.cat([keeper.walk(seen), step.state.pose[..., 2:]], -1))
         return step
 

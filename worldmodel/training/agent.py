@@ -32,7 +32,7 @@ from worldmodel.training.objectives.agent_dynamics import (
     fit_units,
     journeys,
 )
-from worldmodel.training.objectives.walker import fit_walker, watch
+from worldmodel.training.objectives.walker import fit_walker, record_inputs
 
 WAYPOINT_FRAMES = 25
 MOST_FIGURE = 0.3  # If more of the image than this changes, it is the camera that moves.
@@ -118,6 +118,6 @@ def train_agent_walker(
     for index, (frames, _) in enumerate(experience.first()):
         if (name := f"{index:03d}") not in glances:
             tracker = PixelTracker(model.encoder(), OcclusionTracker(PermanenceConfig(), walker))
-            glances.write(name, watch(tracker.keeper, (tracker.step(model.fitted(frame)) for frame in frames)))
+            glances.write(name, record_inputs(tracker.keeper, (tracker.step(model.fitted(frame)) for frame in frames)))
     terms = fit_walker(walker, glances, config.walker, config.walker_loss, work, seed, device)
     return walker.cpu().requires_grad_(False), terms

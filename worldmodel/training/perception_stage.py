@@ -15,7 +15,7 @@ from worldmodel.data.caching import POSITION_FILE, check_backbone, fill, homes, 
 from worldmodel.data.store import Store
 from worldmodel.errors import WorldModelError
 from worldmodel.files import claim, digest_names
-from worldmodel.perception.backbones.dinov2 import Backbone
+from worldmodel.perception.backbones import Backbone
 from worldmodel.perception.encoders.config import PerceptionConfig
 from worldmodel.perception.encoders.forms import AnyPerception, build_perception
 from worldmodel.perception.encoders.isee.encoder import ISEEEncoder

@@ -18,7 +18,7 @@ from worldmodel.perception.permanence.walker import Walker, WalkerConfig
 from worldmodel.training.loop import Terms
 from worldmodel.training.objectives.dynamics import DynamicsObjective, fit_scales, slot_batches, slot_width
 from worldmodel.training.objectives.ode import ODEObjective
-from worldmodel.training.objectives.walker import fit_walker, watch
+from worldmodel.training.objectives.walker import fit_walker, record_inputs
 from worldmodel.training.run import Run
 from worldmodel.training.windows import Windows
 
@@ -35,7 +35,7 @@ def train_walker(
 
     def glances_of(clip: str) -> dict[str, np.ndarray]:
         tracker = build_tracker(perception, walker)
-        return watch(tracker.keeper, tracker.steps(*read_inputs(sources[clip], clip)))
+        return record_inputs(tracker.keeper, tracker.steps(*read_inputs(sources[clip], clip)))
 
     glances = Store.create(run.work / "glances", "glances", encoder=perception.fingerprint())
     fill(glances, clips[: weights.clips], glances_of)

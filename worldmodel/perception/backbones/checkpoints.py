@@ -2,7 +2,6 @@
 
 import hashlib
 import pickle
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +12,9 @@ from torch import Tensor
 
 from worldmodel.errors import WorldModelError
 from worldmodel.files import read_json
+from worldmodel.perception.backbones.config import REVISION, BackboneConfig
 from worldmodel.weights import load_strictly, renamed
 
-REVISION = "0d9846e56b43a21fa46d7f3f5070f0506a5795a9"
 REGISTER_SUM = 21.6164  # Of that revision's absolute register values. Unlike a checksum, it survives saving a copy.
 FILES = ["config.json", "model.safetensors"]
 FROM_TIMM = {
@@ -27,27 +26,6 @@ FROM_TIMM = {
     r"attn\.proj": "attention.o_proj",
     r"ls(\d)\.gamma": r"layer_scale\1.lambda1",
 }
-
-
-@dataclass
-class BackboneConfig:
-    name: str = "facebook/dinov2-with-registers-small"  # A repository on the Hugging Face hub, or a local folder.
-    revision: str = REVISION
-    size: int = 224  # Frames are stretched to this square.
-    mean_position: bool = False  # Replace the position embedding by its mean.
-    final_norm: bool = True  # False takes the last block's output, as SlotContrast and RandSF.Q do.
-    file: str | None = None  # A ViT-S/14 with four registers in timm's format, instead of transformers' two files.
-    sha256: str | None = None  # Of that file.
-
-    def __post_init__(self) -> None:
-        if self.size % 14 or not 56 <= self.size <= 1036:
-            raise WorldModelError(f"the backbone's size must be a multiple of 14 from 56 to 1036, not {self.size}")
-
-
-def nope(size: int) -> BackboneConfig:
-    """DINOv2 without a position embedding, from DINO-SAW. The checksum pins it."""
-    checksum = "9a6e3e4a2359fc7227d70c6db1660566ec0c3ec0af995bb5cf058d94fad6f623"
-    return BackboneConfig("rmdocherty/dino-saw", "main", size, file="nope_coco_dv2_vits14_reg4.pth", sha256=checksum)
 
 
 def _folder(config: BackboneConfig, files: list[str]) -> Path:

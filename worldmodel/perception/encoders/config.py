@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from worldmodel.errors import WorldModelError, check_choice
-from worldmodel.perception.backbones.checkpoints import BackboneConfig
+from worldmodel.perception.backbones import BackboneConfig
 from worldmodel.perception.encoders.base import Trajectory
 from worldmodel.perception.encoders.isee.lifecycle import LifecycleConfig
 from worldmodel.perception.encoders.layers import HEADS

@@ -54,7 +54,7 @@ class MotionHypotheses(nn.Module):
         """For slots (B, W) that show on both frames."""
         earlier, place = before.of(slots), now.of(slots)
         speed = 20 * (place - earlier).norm(dim=-1, keepdim=True)
-        weights = F.pad((self.prior + self.prior_per_speed * speed).softmax(-1), (0, now.places.shape[1]))
+        weights = F.pad((self.prior + self.prior_per_speed * speed).softmax(-1), (0, now.centres.shape[1]))
         places = place[:, :, None].repeat(1, 1, weights.shape[-1], 1)
         places[:, :, STAYED] = earlier
         return Hypotheses(weights, places, place - earlier)
@@ -64,21 +64,21 @@ class MotionHypotheses(nn.Module):
     ) -> Hypotheses:
         """One step for slots (B, W), whose walks over patches have reached `walked` (B, W, 2)."""
         drag, pull, unseen, trust = self.rates.sigmoid()
-        (weights, places, velocity), count = guesses, now.places.shape[1]
-        steps, centres = (now.places - before.places)[:, None], now.places[:, None]
+        (weights, places, velocity), count = guesses, now.centres.shape[1]
+        steps, centres = (now.centres - before.centres)[:, None], now.centres[:, None]
         riding = (places[:, :, RIDING:] + steps).lerp(centres, pull * now.updated[:, None, :, None])
         own = torch.stack([walked, places[:, :, STAYED], places[:, :, COASTED] + velocity], 2)
         moves, places = torch.cat([own, riding], 2) - places, torch.cat([own, riding], 2)
-        weights = weights * F.pad(~now.fresh, (RIDING, 0), value=True)[:, None]
+        weights = weights * F.pad(~now.new, (RIDING, 0), value=True)[:, None]
 
         # From here, (B, W, H, K) compares each guess with each slot.
-        size = now.sizes.take_along_dim(slots[..., None], 1)[:, :, None]
-        larger = (8 * (now.sizes[:, None] / size).log().mean(-1)).sigmoid()
+        size = now.extents.take_along_dim(slots[..., None], 1)[:, :, None]
+        larger = (8 * (now.extents[:, None] / size).log().mean(-1)).sigmoid()
         others = (larger * (torch.arange(count, device=slots.device) != slots[..., None]))[:, :, None]
-        room = (self.fit[0] * now.sizes[:, None] - self.fit[1] * size).clamp(min=0.01)[:, :, None]
+        room = (self.fit[0] * now.extents[:, None] - self.fit[1] * size).clamp(min=0.01)[:, :, None]
         offsets = places[..., None, :] - centres[:, :, None]
         inside = offsets / _length(offsets / room).clamp(min=1)[..., None]  # The nearest place that it would hide.
-        under = F.grid_sample(as_image(now.owners), places, align_corners=False).permute(0, 2, 3, 1)
+        under = F.grid_sample(as_image(now.masks), places, align_corners=False).permute(0, 2, 3, 1)
         covered = under.sum(-1).clamp(max=1)
 
         boarding = torch.cat([self.boarding[:RIDING], self.boarding[RIDING].expand(count)])[:, None]
@@ -87,7 +87,7 @@ class MotionHypotheses(nn.Module):
             * others
             * (boarding - 50 * self.mismatch * _length(moves[..., None, :] - steps[:, :, None])).sigmoid()
         )
-        leaps = (self.leap[0] - 20 * self.leap[1] * _length(offsets - inside)).sigmoid() * now.shown[:, None, None]
+        leaps = (self.leap[0] - 20 * self.leap[1] * _length(offsets - inside)).sigmoid() * now.visible[:, None, None]
         flow = weights[..., None] * (boards + (1 - covered[..., None]) * leaps * others)
         left = weights * (unseen + covered - boards.sum(-1)).relu() + TINY
         riders = left[..., RIDING:] + flow.sum(-2)
@@ -97,8 +97,8 @@ class MotionHypotheses(nn.Module):
         weights = F.normalize(torch.cat([left[..., :RIDING], riders], -1), p=1, dim=-1)
 
         # A glimpse of the object, too brief for a restart, takes over the guesses that it has stayed or coasted on.
-        glimpse, place = now.shown.gather(1, slots)[..., None], now.of(slots)
-        step = (place - before.of(slots)) * before.shown.gather(1, slots)[..., None]
+        glimpse, place = now.visible.gather(1, slots)[..., None], now.of(slots)
+        step = (place - before.of(slots)) * before.visible.gather(1, slots)[..., None]
         afresh = F.pad(
             (self.prior + 20 * self.prior_per_speed * step.norm(dim=-1, keepdim=True))[..., STAYED:].softmax(-1),
             (STAYED, count),

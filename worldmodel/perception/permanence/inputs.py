@@ -6,15 +6,15 @@ from torch import Tensor
 
 
 class WalkerInput(NamedTuple):
-    looks: Tensor  # (B, N, C), the appearance of each patch
+    features: Tensor  # (B, N, C), the appearance of each patch
     points: Tensor  # (B, N, 2), P*: where a slot would be that attended to this patch alone
-    owners: Tensor  # (B, K, 4 N), each slot's share of each cell; none for the background
-    places: Tensor  # (B, K, 2), the slots' centres; for a hidden slot, where it was last taken to be
-    sizes: Tensor  # (B, K, 2), their standard deviations, as last seen whole
-    shown: Tensor  # (B, K): the slot sees enough of its object to know where it is
+    masks: Tensor  # (B, K, 4 N), each slot's share of each cell; none for the background
+    centres: Tensor  # (B, K, 2), the slots' centres; for a hidden slot, where it was last taken to be
+    extents: Tensor  # (B, K, 2), their standard deviations, as last seen whole
+    visible: Tensor  # (B, K): the slot sees enough of its object to know where it is
     updated: Tensor  # (B, K): and it is not held
-    fresh: Tensor  # (B, K): it is new on this frame, or stands for nothing
+    new: Tensor  # (B, K): it is new on this frame, or stands for nothing
 
     def of(self, slots: Tensor) -> Tensor:
         """The places (B, W, 2) of slots (B, W)."""
-        return self.places.take_along_dim(slots[..., None], 1)
+        return self.centres.take_along_dim(slots[..., None], 1)

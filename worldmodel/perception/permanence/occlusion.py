@@ -27,7 +27,7 @@ class OcclusionTracker:
     def __init__(self, config: PermanenceConfig, walker: Walker | None) -> None:
         self.config, self.walker = config, walker if config.ten and config.walker else None
         self.evidence: Evidence | None = None
-        self.glance: WalkerInput | None = None
+        self.inputs: WalkerInput | None = None
         self.walks: Walks | None = None
         self._memory: Tensor | None = None
         self._streak = self._places = self._embedding = torch.zeros(())
@@ -49,21 +49,21 @@ class OcclusionTracker:
 
     def walk(self, now: WalkerInput) -> Tensor:
         """Each slot's place (B, K, 2): the encoder's, or the walker's for a hidden one."""
-        places = self._places.where(self.hidden[..., None], now.places)
-        before, now = self.glance, now._replace(places=places, shown=now.shown & ~self.hidden)
-        self.glance, self._places = now, now.places
+        places = self._places.where(self.hidden[..., None], now.centres)
+        before, now = self.inputs, now._replace(centres=places, visible=now.visible & ~self.hidden)
+        self.inputs, self._places = now, now.centres
         if self.walker is None:
             return self._places
-        slots = torch.arange(now.places.shape[1], device=now.places.device).expand(len(now.places), -1)
-        earlier, (self._embedding, self._memory) = self._embedding, self.walker.see(now.looks, self._memory)
-        self._streak = (self._streak * ~now.fresh + 1) * now.updated
+        slots = torch.arange(now.centres.shape[1], device=now.centres.device).expand(len(now.centres), -1)
+        earlier, (self._embedding, self._memory) = self._embedding, self.walker.see(now.features, self._memory)
+        self._streak = (self._streak * ~now.new + 1) * now.updated
         first = self.walker.begin(slots, now, now)
         if before and self.walks:
             walks = self.walker(self.walks, self._streak >= RESTART, slots, (before, now), (earlier, self._embedding))
-            self.walks = first.where(now.fresh, walks)
+            self.walks = first.where(now.new, walks)
             guesses = self.walks.guesses
             walked = guesses.best() if self.config.guesses else guesses.places[:, :, WALKED]
-            self._places = walked.where(self.hidden[..., None], now.places)
+            self._places = walked.where(self.hidden[..., None], now.centres)
             self._see_off(before, now)
         else:
             self.walks = first
@@ -71,16 +71,16 @@ class OcclusionTracker:
 
     def _see_off(self, before: WalkerInput, now: WalkerInput) -> None:
         """An object that vanishes at the image's edge, with nothing over it, has left. It waits just outside."""
-        touching = now.places.abs() + 2 * now.sizes > 1
-        leaves = before.shown & touching.any(-1) & (self._under(now.places) < COVERED)
+        touching = now.centres.abs() + 2 * now.extents > 1
+        leaves = before.visible & touching.any(-1) & (self._under(now.centres) < COVERED)
         self._left = self.hidden & (self._left | leaves)
-        outside = torch.where(touching, now.places.sign() * (1 + 2 * now.sizes), now.places)
+        outside = torch.where(touching, now.centres.sign() * (1 + 2 * now.extents), now.centres)
         self._places = outside.where(self._left[..., None], self._places)
 
     def _under(self, places: Tensor) -> Tensor:
         """How much (B, K) of other slots' objects lies at each slot's place (B, K, 2)."""
-        assert self.glance is not None
-        under = F.grid_sample(as_image(self.glance.owners), places[:, None], align_corners=False)[:, :, 0]
+        assert self.inputs is not None
+        under = F.grid_sample(as_image(self.inputs.masks), places[:, None], align_corners=False)[:, :, 0]
         return under.sum(1) - under.diagonal(0, 1, 2)
 
     def covered(self) -> Tensor:

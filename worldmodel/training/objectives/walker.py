@@ -13,7 +13,7 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from worldmodel.data.store import Store
+from worldmodel.data.store import FIELDS, Store
 from worldmodel.files import claim, digest_names
 from worldmodel.perception.maps import to_patches
 from worldmodel.perception.permanence.inputs import WalkerInput
@@ -27,10 +27,10 @@ STRAY = 5.0  # The density of returns that no walk explains, such as TEN's mista
 FAST, FAST_WEIGHT = 0.25, 5  # Stretches over which a slot moves two patches are drawn this much more often.
 
 
-def watch(keeper: OcclusionTracker, steps: Iterable[object]) -> dict[str, np.ndarray]:
+def record_inputs(keeper: OcclusionTracker, steps: Iterable[object]) -> dict[str, np.ndarray]:
     """A clip's fields in the cache: what a keeper sees after each of an encoder's steps."""
-    parts = (torch.cat(part).cpu() for part in zip(*(keeper.glance or () for _ in steps), strict=True))
-    named = dict(zip(WalkerInput._fields, parts, strict=True))
+    parts = (torch.cat(part).cpu() for part in zip(*(keeper.inputs or () for _ in steps), strict=True))
+    named = dict(zip(FIELDS["glances"], parts, strict=True))
     return {name: (part.half() if name in ("looks", "owners") else part).numpy() for name, part in named.items()}
 
 
@@ -53,21 +53,21 @@ def _pseudo(rng: Generator, clip: WalkerInput, weights: WalkerLoss) -> np.ndarra
     """Rows like those of `returns`, on stretches where the slot is updated throughout."""
     hidden = int(rng.integers(1, weights.longest_pseudo + 1))
     span = hidden + 5
-    if len(clip.fresh) < span:
+    if len(clip.new) < span:
         return np.empty((0, 3), int)
     firsts, slots = (
-        (clip.updated & ~clip.fresh & (clip.owners.sum(-1) > 0)).unfold(0, span, 1).all(-1).nonzero(as_tuple=True)
+        (clip.updated & ~clip.new & (clip.masks.sum(-1) > 0)).unfold(0, span, 1).all(-1).nonzero(as_tuple=True)
     )
-    moved = (clip.places[firsts + span - 1, slots] - clip.places[firsts + 1, slots]).norm(dim=-1)
+    moved = (clip.centres[firsts + span - 1, slots] - clip.centres[firsts + 1, slots]).norm(dim=-1)
     order = np.argsort(rng.exponential(size=len(slots)) / np.where(moved > FAST, FAST_WEIGHT, 1))[: weights.pseudo]
     return np.stack([slots, firsts + 1, firsts + span - 2], -1)[order]
 
 
 def _replace(rng: Generator, clip: WalkerInput, slot: int, frames: slice) -> None:
     for frame in range(frames.start, frames.stop):
-        owned = to_patches(clip.owners[None, frame])[0, slot] > 0.05
+        owned = to_patches(clip.masks[None, frame])[0, slot] > 0.05
         if not owned.all():
-            clip.looks[frame, owned] = clip.looks[frame, rng.choice(np.flatnonzero(~owned), int(owned.sum()))]
+            clip.features[frame, owned] = clip.features[frame, rng.choice(np.flatnonzero(~owned), int(owned.sum()))]
 
 
 def walker_batches(store: Store, weights: WalkerLoss) -> Batches:
@@ -108,19 +108,19 @@ class WalkerObjective(Objective):
     def forward(self, *batch: Tensor) -> dict[str, Tensor]:
         clips, (slots, begun, released, kinds) = WalkerInput(*batch[:-1]), batch[-1].unbind(-1)
         frames = [WalkerInput(*parts) for parts in zip(*(part.unbind(1) for part in clips), strict=True)]
-        earlier, memory = self.walker.see(frames[0].looks, None)
+        earlier, memory = self.walker.see(frames[0].features, None)
         walks = ends = self.walker.begin(slots, frames[0], frames[0])
         last = torch.zeros_like(slots)
         for index in range(1, int(released.max())):
-            later, memory = self.walker.see(frames[index].looks, memory)
+            later, memory = self.walker.see(frames[index].features, memory)
             walks = self.walker(walks, begun == index - 1, slots, (frames[index - 1], frames[index]), (earlier, later))
             # A real walk ends on the last frame that gives nothing away.
-            blind = (kinds == PSEUDO) | ~frames[index].shown.gather(1, slots)
+            blind = (kinds == PSEUDO) | ~frames[index].visible.gather(1, slots)
             ended = blind & (begun < index) & (index < released)
             ends, last, earlier = walks.where(ended, ends), last.masked_fill(ended, index), later
 
         rows, sigma = torch.arange(len(slots), device=slots.device)[:, None], self.walker.sigma
-        target = clips.places[rows, (released + 1).clamp(max=len(frames) - 1), slots, None]
+        target = clips.centres[rows, (released + 1).clamp(max=len(frames) - 1), slots, None]
 
         def loss(chances: Tensor, places: Tensor, kind: int) -> Tensor:
             density = (chances * (-(places - target).square().sum(-1) / (2 * sigma**2)).exp()).sum(-1) / sigma**2

@@ -9,7 +9,7 @@ from numpy.random import Generator
 
 from worldmodel.data.caching import clip_inputs, fill, read_inputs
 from worldmodel.data.store import Store
-from worldmodel.perception.backbones.dinov2 import Backbone
+from worldmodel.perception.backbones import Backbone
 from worldmodel.perception.encoders.isee.encoder import ISEEEncoder
 from worldmodel.training.pseudo_labels.copy_paste import CROWD, UNKNOWN, collage, printed
 from worldmodel.training.pseudo_labels.cutouts import Cutout, cut_out, singles, whole_objects

@@ -37,7 +37,7 @@ class PublishedTracker:
     @torch.no_grad()
     def _step(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """One frame's features (N, 384) -> the corrector's slots, their places and TEN's ratios."""
-        model, keeper, starting = self.perception, self.keeper, self.keeper.glance is None
+        model, keeper, starting = self.perception, self.keeper, self.keeper.inputs is None
         frames = model.frames(model.targets(features)[None, None])
         slots, *maps = model.begin(frames[0], self.boxes)[0] if starting else model.advance([self.kept], frames)
         first, last = (F.pad(attention, (0, 0, 1, 0)) for attention in maps)
@@ -48,7 +48,7 @@ class PublishedTracker:
         won = F.one_hot(last.argmax(1), last.shape[1]).mT * last
         pose = pose_from_code(F.normalize(won + 1e-4 * last, p=1, dim=-1) @ position_code(self.points))
         self.objects = self.objects.where(evidence.held, ~is_ground(won) & won.any(-1))
-        sizes = keeper.glance.sizes.where(evidence.held[..., None], extents(pose)) if keeper.glance else extents(pose)
+        sizes = keeper.inputs.extents.where(evidence.held[..., None], extents(pose)) if keeper.inputs else extents(pose)
         owners = F.interpolate(as_image(last * self.objects[..., None]), scale_factor=2).flatten(2)
         shown, updated = self.objects & won.any(-1), self.objects & ~evidence.held
         places = keeper.walk(
