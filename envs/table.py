@@ -77,7 +77,7 @@ class TableEnv(TopDownEnv):
             radius = np.pi / (2 * sides * np.sin(np.pi / sides))  # Its width, averaged over directions, is 1.
             self._solid(stage, sides, radius, colour, RIM).add_joint(axis=[0, 0, 1], damping=5)
         if self.has_pusher:
-            self._solid(stage, 24, PUSHER_RADIUS, PUSHER_COLOUR, PUSHER_REACH)
+            self._solid(stage, 24, PUSHER_RADIUS, PUSHER_COLOUR, PUSHER_REACH).geoms[0].group = 1
         for body in [count] if self.has_pusher else rng.permutation(count):
             for joint in spec.joints[3 * body : 3 * body + 2]:
                 joint.damping[0] = 0
@@ -113,7 +113,7 @@ class TableEnv(TopDownEnv):
             if not self._solved() and (crosses or not self.occluder):
                 break
         self.positions[:] = self.targets
-        self._goal_image = self._look(hide_last=self.has_pusher)
+        self._goal_image = self._look(hidden_group=1)
         self.positions[:] = starts[:count]
         if self.has_pusher:
             self._data.qpos[-2:] = starts[-1]

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.spaces import Box, Dict
 
 from worldmodel.envs.layouts import VIEW
-from worldmodel.envs.rendering import mujoco, open_renderer
+from worldmodel.envs.rendering import Renderer, mujoco
 from worldmodel.envs.scenes.stage import Stage
 
 RATE = 10
@@ -28,7 +28,7 @@ class TopDownEnv(gymnasium.Env[Any, np.ndarray]):
         image = Box(0, 255, (size, size, 3), np.uint8)
         self.observation_space = Dict({"pixels": image, "goal": image})
         self.action_space = Box(-1, 1, (commands,), np.float32)
-        self._renderer: mujoco.Renderer | None = None
+        self._renderer: Renderer | None = None
 
     def _furnish(self, stage: Stage) -> None:
         raise NotImplementedError
@@ -36,7 +36,6 @@ class TopDownEnv(gymnasium.Env[Any, np.ndarray]):
     def _begin(self, seed: int | None) -> None:
         """Build a new scene."""
         super().reset(seed=seed)
-        self.close()
         rng, stage = self.np_random, Stage(self.np_random)
         spec = stage.spec
         spec.visual.global_.offwidth = spec.visual.global_.offheight = self.size
@@ -48,7 +47,11 @@ class TopDownEnv(gymnasium.Env[Any, np.ndarray]):
             stage.plane((half, half), pos=[0, 0, -depth * HEIGHT], rgba=[*shade * table, 1], contype=0, conaffinity=0)
         self._furnish(stage)
         self._model, self._steps = spec.compile(), 0
-        self._data, self._renderer = mujoco.MjData(self._model), open_renderer(self._model, self.size)
+        self._data = mujoco.MjData(self._model)
+        if self._renderer is None:
+            self._renderer = Renderer(self._model)
+        else:
+            self._renderer.load(self._model)
 
     def _command(self, action: np.ndarray) -> np.ndarray:
         """Count a step, and return its action within bounds."""
@@ -57,13 +60,11 @@ class TopDownEnv(gymnasium.Env[Any, np.ndarray]):
         self._steps += 1
         return np.clip(action, -1, 1)
 
-    def _look(self, hide_last: bool = False) -> np.ndarray:
+    def _look(self, hidden_group: int | None = None) -> np.ndarray:
         if self._renderer is None:
             raise gymnasium.error.ResetNeeded("call reset() first")
         mujoco.mj_forward(self._model, self._data)
-        self._renderer.update_scene(self._data, camera=0)
-        self._renderer.scene.ngeom -= hide_last
-        return self._renderer.render()
+        return self._renderer.image(self._data, hidden_group)
 
     def _observe(self) -> Observation:
         return {"pixels": self._look(), "goal": self._goal_image.copy()}

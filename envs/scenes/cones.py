@@ -8,7 +8,7 @@ from numpy.random import Generator
 from scipy.interpolate import PchipInterpolator
 from scipy.spatial.transform import Rotation
 
-from worldmodel.envs.rendering import mujoco, open_renderer
+from worldmodel.envs.rendering import Renderer, mujoco
 from worldmodel.envs.scenes import shapes
 from worldmodel.envs.scenes.camera_effects import degrade
 from worldmodel.envs.scenes.choreography import ACT, FRAMES, Habits, Piece, write_script
@@ -101,23 +101,16 @@ class Film:
     def frames(self, every: int = 1) -> np.ndarray:
         """(T, 240, 320, 3) uint8."""
         images = []
-        with open_renderer(self._model, WIDTH, HEIGHT) as renderer:
+        with Renderer(self._model) as renderer:
             for data in self._poses(every):
-                renderer.update_scene(data, camera=0)
-                images.append(renderer.render())
+                images.append(renderer.image(data))
         return degrade(np.stack(images), np.random.default_rng(self._effects), 0.3)
 
     def truth(self) -> Truth:
-        owner = np.append(self._model.geom_bodyid, 0).astype(np.uint8)  # The last entry serves geom -1, the sky.
-        alone, labels = mujoco.MjvOption(), []
-        alone.geomgroup[0] = 0
-        with open_renderer(self._model, WIDTH, HEIGHT) as renderer:
-            renderer.enable_segmentation_rendering()
-            renderer.scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = False
+        labels = []
+        with Renderer(self._model) as renderer:
             for data in self._poses(1):
-                for option in (None, alone):
-                    renderer.update_scene(data, camera=0, scene_option=option)
-                    labels.append(owner[renderer.render()[..., 0]])
+                labels += [renderer.body_ids(data), renderer.body_ids(data, hidden_group=0)]
         moves = np.gradient(self.script.places[:, 0], axis=0).any(-1)
         contained = self.script.contained
         return Truth(np.stack(labels[::2]), np.stack(labels[1::2]) > 0, contained, contained & moves)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
-from worldmodel.envs.rendering import mujoco, open_renderer
+from worldmodel.envs.rendering import Renderer, mujoco
 from worldmodel.envs.scenes.shapes import Mesh
 
 Geom = mujoco.mjtGeom
@@ -100,16 +100,12 @@ class Stage:
         model = self.spec.compile()
         data = mujoco.MjData(model)
         data.qvel[:] = np.concatenate([np.zeros(0), *self._velocities])
-        owner = np.append(model.geom_bodyid, 0).astype(np.uint8)  # The last entry serves geom -1, the sky.
         images, labels = [], []
-        with open_renderer(model, size) as renderer:
+        with Renderer(model) as renderer:
             for _ in range(frames):
                 mujoco.mj_forward(model, data)
-                renderer.update_scene(data, camera=0)
-                images.append(renderer.render())
+                images.append(renderer.image(data))
                 if masks:
-                    renderer.enable_segmentation_rendering()
-                    labels.append(owner[renderer.render()[..., 0]])
-                    renderer.disable_segmentation_rendering()
+                    labels.append(renderer.body_ids(data))
                 mujoco.mj_step(model, data, round(1 / (fps * model.opt.timestep)))
         return np.stack(images), np.stack(labels) if masks else None

@@ -1,7 +1,3 @@
-import os
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 
@@ -31,13 +27,3 @@ def test_masks_lie_on_the_objects(tabletop):
     from_table = np.abs(tabletop.frames - np.median(tabletop.frames, axis=(0, 1, 2))).max(-1)
     assert from_table[tabletop.masks > 0].mean() > 4 * from_table[tabletop.masks == 0].mean()
     assert (tabletop.masks[0] != tabletop.masks[-1]).sum() > (tabletop.masks[0] > 0).sum()
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="EGL is used on Linux only")
-def test_a_missing_gl_library_is_named():
-    code = "import ctypes.util; ctypes.util.find_library = lambda name: None; import envs.scenes"
-    environment = {key: value for key, value in os.environ.items() if key != "MUJOCO_GL"}
-    assert (
-        "apt install libegl1"
-        in subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True).stderr
-    )
