@@ -3,7 +3,7 @@
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import gymnasium
 
 from worldmodel.environment import World
 from worldmodel.envs.external import BENCHMARKS
+from worldmodel.envs.isolation import make_isolated
 from worldmodel.errors import WorldModelError
 
 AGENTS = {"worldmodel/Arrange-v0": "arrange", "worldmodel/Push-v0": "push", "worldmodel/ShellGame-v0": "shell-game"} | {
@@ -23,16 +24,13 @@ def plain_id(name: str) -> str:
 
 
 def _make(name: str, arguments: dict[str, Any]) -> gymnasium.Env[Any, Any]:
-    with suppress(RuntimeError):  # With no OpenGL, an environment that does not need it still works.
-        import worldmodel.envs.rendering  # noqa: F401  It chooses MuJoCo's off-screen renderer.
-
     if name.startswith("gym_pusht/"):
         name = f"gym_pusht:{name}"
     elif ":" in name:
         sys.path.insert(0, str(Path.cwd()))  # For a module beside the user, as `python -m` would find it.
     known = BENCHMARKS[plain_id(name)].arguments if plain_id(name) in BENCHMARKS else {}
     with warnings.catch_warnings(action="ignore"):  # What matters of them becomes an error in `World`.
-        return gymnasium.make(name, disable_env_checker=True, **{"render_mode": "rgb_array", **known, **arguments})
+        return make_isolated(name, disable_env_checker=True, **{"render_mode": "rgb_array", **known, **arguments})
 
 
 @contextmanager
