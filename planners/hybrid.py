@@ -8,16 +8,18 @@ from worldmodel.planners.cem import CEM
 from worldmodel.planners.gradient import GradientDescent
 from worldmodel.planners.protocol import Problem, Solution
 
-NARROWER = 0.3  # The refinement looks this far, as a share of the search.
+REFINEMENT_SCALE = 0.3  # How far the refinement looks, as a share of the problem's scale.
 
 
 @dataclass
 class Hybrid:
+    """A global search, followed by a local refinement of its solution."""
+
     search: CEM = field(default_factory=lambda: CEM(iterations=4))
-    refinement: GradientDescent = field(default_factory=lambda: GradientDescent(3, starts=6))
+    refinement: GradientDescent = field(default_factory=lambda: GradientDescent(iterations=3, starts=6))
 
     def solve(self, problem: Problem, generator: torch.Generator) -> Solution:
-        return self.refinement.solve(
-            replace(problem, start=self.search.solve(problem, generator).actions, scale=NARROWER * problem.scale),
-            generator,
-        )
+        """Return the refined solution, which is never worse than the search's."""
+        coarse = self.search.solve(problem, generator)
+        local_problem = replace(problem, start=coarse.actions, scale=REFINEMENT_SCALE * problem.scale)
+        return self.refinement.solve(local_problem, generator)

@@ -1,5 +1,9 @@
-"""Model-predictive path integral control: every candidate counts, by the exponential of its cost."""
+"""Model-predictive path integral control (MPPI): every candidate counts, by the exponential of its cost.
 
+w_i = softmax_i(-(c_i - min c) / (temperature * (median c - min c)))
+"""
+
+import math
 from dataclasses import dataclass
 
 from torch import Tensor
@@ -9,7 +13,13 @@ from worldmodel.planners.sampling import Sampler
 
 @dataclass
 class MPPI(Sampler):
-    temperature: float = 0.15  # As a share of the gap between the best cost and the median, so costs need no unit.
+    """Model-predictive path integral control. `Sampler` describes the other settings.
+
+    Attributes:
+        temperature: As a share of the gap between the best cost and the median, so that costs need no unit.
+    """
+
+    temperature: float = 0.15
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -17,6 +27,7 @@ class MPPI(Sampler):
             raise ValueError(f"MPPI needs a temperature above 0, not {self.temperature}")
 
     def weights(self, costs: Tensor) -> Tensor:
-        excess = (costs - costs[0]).nan_to_num(0, float("inf"))
-        gap = excess[excess.isfinite()].median().clamp(min=1e-12)
-        return (-excess / (self.temperature * gap)).softmax(0)
+        """The softmax of the scaled costs. An infinite cost gets no weight, unless all are infinite."""
+        excess = (costs - costs[0]).nan_to_num(nan=0, posinf=math.inf)
+        median_excess = excess[excess.isfinite()].median().clamp(min=1e-12)
+        return (-excess / (self.temperature * median_excess)).softmax(0)
