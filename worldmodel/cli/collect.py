@@ -21,7 +21,7 @@ def _episodes(arguments: Namespace, settings: Settings) -> int:
     """The same play as `train all --env`, with its images."""
     if arguments.masks:
         raise WorldModelError("--masks is for generated scenes, not for --env")
-    with open_world(arguments.env, settings.env) as world:
+    with open_world(arguments.env, settings.env, arguments.camera) as world:
         claim(arguments.out / "clips.json", {"env": world.name, **settings.env, "steps": settings.agent.play.steps})
         play = OwnPlay(world, replace(settings.agent.play, episodes=arguments.episodes), arguments.seed)
         model, bounds = first_look(play, settings.agent)[0], world.actions

@@ -1,115 +1,111 @@
 """`worldmodel control`."""
 
 from argparse import Namespace
-from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 import numpy as np
-from tqdm import tqdm
 
 from worldmodel.agent import Agent
 from worldmodel.cli.output import set_aside, write_result
-from worldmodel.cli.settings import load_settings
+from worldmodel.cli.settings import Settings, load_settings
 from worldmodel.cli.worlds import AGENTS, open_world, plain_id
 from worldmodel.control.goal_files import read_goal
 from worldmodel.control.goals import SHAPES, Goal
-from worldmodel.environment import View, World, episode_seed
-from worldmodel.envs.external import BENCHMARKS, Benchmark
+from worldmodel.environment import View, World
 from worldmodel.errors import WorldModelError
-from worldmodel.evaluation import trials
-from worldmodel.evaluation.scores import Scores
-from worldmodel.evaluation.summary import summarise, table
+from worldmodel.evaluation.control import OURS, ControlResult, evaluate_control
+from worldmodel.evaluation.summary import Summary, table
 from worldmodel.viz import plots
 from worldmodel.viz.control import record
 from worldmodel.viz.report import Report
 from worldmodel.viz.video import write_video
 
-STEPS, FPS, OURS = 50, 10, "worldmodel/"
+FPS = 10
+PLOTTED_SCORES = 4
 
 
-def _referee(world: World, benchmark: Benchmark) -> trials.Judge:
-    goal = benchmark.state(world.env.unwrapped)
-
-    def judge(_: View) -> Scores:
-        errors = benchmark.errors(benchmark.state(world.env.unwrapped), goal)
-        return {"success": all(errors[name] <= most for name, most in benchmark.tolerances.items()), **errors}
-
-    return judge
+def _load_agent(arguments: Namespace, settings: Settings, world: World) -> Agent:
+    model = arguments.model or AGENTS.get(world.name)
+    if not model:
+        raise WorldModelError(f"no agent is bundled for {world.name}; see `worldmodel train all --env` and --model")
+    return Agent.load(model, arguments.planner, settings.control, settings.permanence)
 
 
-def _trial(world: World, agent: Agent, goal: Goal | None, own_task: bool, split: str, index: int) -> trials.Trial:
-    """The environment's verdict counts only if the goal is the environment's."""
-    if own_task or goal is not None:
-        return trials.Trial(
-            episode_seed(split, index), goal, trials.own_verdict if own_task else partial(trials.likeness, goal)
-        )
-    referee = partial(_referee, world, BENCHMARKS[world.name]) if world.name in BENCHMARKS else None
-    return trials.from_play(world, agent.model, split, index, referee)
-
-
-def _write(arguments: Namespace, pages: Iterable[np.ndarray]) -> None:
+def _write_recording(arguments: Namespace, agent: Agent, views: Iterator[View], goal: Goal | None) -> None:
     """An MP4 is written as the episode runs. A GIF needs all its frames in memory."""
     set_aside(arguments.out, "control.mp4", "control.gif")
+    pages: Iterable[np.ndarray] = record(views, agent, goal)
     if arguments.gif:
-        write_video(arguments.out / "control.gif", pages := list(pages), FPS)
+        pages = list(pages)
+        write_video(arguments.out / "control.gif", pages, FPS)
     write_video(arguments.out / "control.mp4", pages, FPS)
 
 
-def _episodes(
-    arguments: Namespace, world: World, agent: Agent, goal: Goal | None, own_task: bool
-) -> dict[str, list[Scores]]:
-    """The scores of the agent and of a random policy on the same episodes. The agent's last one is recorded."""
-    ends_itself = world.name.startswith(OURS) or (world.env.spec and world.env.spec.max_episode_steps)
-    steps = arguments.steps or (None if own_task and ends_itself else STEPS)
-    indices = range(arguments.seed, arguments.seed + arguments.episodes)
-    rows: dict[str, list[Scores]] = {policy: [{} for _ in indices] for policy in ("agent", "random")}
+def _write_scores(
+    arguments: Namespace, settings: Settings, result: ControlResult, summaries: dict[str, Summary]
+) -> None:
+    rows = {"agent": result.agent, "random": result.random}
+    shared = [score for score in summaries["random"] if score in summaries["agent"]]
+    panels = {
+        score: {policy: [row[score] for row in episodes if score in row] for policy, episodes in rows.items()}
+        for score in shared[:PLOTTED_SCORES]
+    }
+    report = Report(arguments.out / "control.mp4", {"Each episode's scores": plots.bars(panels)}, summaries)
+    means = {score: estimate["mean"] for score, estimate in summaries["agent"].items()}
+    details = {
+        "episodes": arguments.episodes,
+        "goal_source": result.goal_source,
+        "errors": result.errors,
+        "unfinished": result.unfinished,
+        "scores": summaries,
+        "per_episode": result.agent,
+    }
+    write_result(arguments, settings, means | details, report)
 
-    def act(view: View) -> np.ndarray:
-        return agent.act({"pixels": view.pixels, "goal": view.goal})
 
-    for row, index in enumerate(tqdm(indices, unit="episode", disable=len(indices) == 1)):
-        trial = _trial(world, agent, goal, own_task, arguments.split, index)
-        agent.reset(trial.goal, index, world.actions)
-        views = trials.run(world, trial, act, steps, rows["agent"][row])
-        if index == indices[-1]:
-            _write(arguments, record(views, agent, trial.goal))
-        deque(views, maxlen=0)
-        world.actions.seed(index)
-        deque(trials.run(world, trial, lambda _: world.actions.sample(), steps, rows["random"][row]), maxlen=0)
-    return rows
+def _remarks(world: World, result: ControlResult) -> Iterator[str]:
+    """What a reader of the scores must know."""
+    if result.goal_source == "play":
+        reason = f"its '{world.unseen_goal}' is not an image" if world.unseen_goal else "it gives no goal image"
+        yield f"the goals came from play, and are not the environment's own task: {reason}"
+    if not any("success" in row for row in result.agent):
+        yield "the environment does not score this goal; see the recording"
+    for index, error in result.errors.items():
+        yield f"episode {index} counts as a failure: {error}"
+    if result.unfinished:
+        yield f"{len(result.unfinished)} episodes were stopped before the environment ended them; see --steps"
 
 
 def run(arguments: Namespace) -> None:
-    settings, name = load_settings(arguments.overrides, has_env=True), plain_id(arguments.env)
+    """Score an agent in an environment, and record its last episode."""
+    settings = load_settings(arguments.overrides, has_env=True)
     if arguments.device not in ("auto", "cpu"):
         raise WorldModelError("agents act on the CPU; --device is for training them")
     goal = None if arguments.goal is None else read_goal(arguments.goal)
     shape = (arguments.goal or "").strip().lower()
-    if own_shape := name.startswith(OURS) and shape in SHAPES:  # Our environments score a named shape themselves.
+    own_task = plain_id(arguments.env).startswith(OURS) and shape in SHAPES
+    if own_task:  # Our environments score a named shape themselves.
         settings.env["goal"] = shape
-    with open_world(arguments.env, settings.env) as world:
-        if not (model := arguments.model or AGENTS.get(world.name)):
-            raise WorldModelError(f"no agent is bundled for {name}; see `worldmodel train all --env` and --model")
-        agent = Agent.load(model, arguments.planner, settings.control, settings.permanence)
-        agent.reset(action_space=world.actions)
-        rows = _episodes(arguments, world, agent, goal, own_shape or (world.has_goal and goal is None))
 
-    summaries = {policy: summarise(scores) for policy, scores in rows.items()}
-    del summaries["random"]["step_ms"]
-    means = {score: estimate["mean"] for score, estimate in summaries["agent"].items()}
-    shown = [score for score in summaries["agent"] if score in summaries["random"]][:4]
-    panels = {
-        name: {policy: [row[name] for row in own if name in row] for policy, own in rows.items()} for name in shown
-    }
-    write_result(
-        arguments,
-        settings,
-        {**means, "episodes": arguments.episodes, "scores": summaries, "per_episode": rows["agent"]},
-        Report(arguments.out / "control.mp4", {"Each episode's scores": plots.bars(panels)}, summaries),
-    )
+    with open_world(arguments.env, settings.env, arguments.camera) as world:
+        agent = _load_agent(arguments, settings, world)
+        agent.reset(action_space=world.actions)  # An agent for other actions is refused before any play.
+        result = evaluate_control(
+            agent,
+            world,
+            range(arguments.seed, arguments.seed + arguments.episodes),
+            goal=goal,
+            own_task=own_task,
+            split=arguments.split,
+            max_steps=arguments.steps,
+            watch_last=partial(_write_recording, arguments, agent),
+        )
+
+    summaries = result.summaries()
+    _write_scores(arguments, settings, result, summaries)
     for policy, summary in summaries.items():
         print(f"{policy}\n{table(summary)}")
-    if "success" not in means:
-        print("the environment does not score this goal; see the recording")
+    for remark in _remarks(world, result):
+        print(remark)
     print(f"video: {arguments.out / 'control.mp4'}\nreport: {arguments.out / 'report.html'}")

@@ -80,6 +80,8 @@ def _parser() -> ArgumentParser:
         "--data", type=Path, metavar="PATH", help="clips, a cache or episodes; default: generated scenes"
     )
     source.add_argument("--env", metavar="[MODULE:]ID", help="train an agent by play in a Gymnasium environment")
+    for sub in (control, collect, train):
+        sub.add_argument("--camera", metavar="NAME", help="which image of an environment or a log to use, or render")
     evaluate = command("eval", "Score a model's masks, dynamics and plans, or its object permanence.")
     evaluate.add_argument("--data", type=Path, metavar="PATH", help="clips; default: generated test scenes")
     evaluate.add_argument("--scene", action="append", help="default: tabletop, thrown, novel; or cones, cones-moving")

@@ -135,7 +135,7 @@ def run(arguments: Namespace) -> None:
     base = read_parts(locate(arguments.model)) if arguments.model else saved
     # The single stages of a video model take a log's frames as plain clips.
     may_be_log = (arguments.stage == "all" or base.agent) and arguments.data and not Store.kind(arguments.data)
-    log = read_log(arguments.data) if may_be_log and not arguments.start else None
+    log = read_log(arguments.data, arguments.camera) if may_be_log and not arguments.start else None
     adds_part = arguments.stage in ("walker", "dynamics") and getattr(saved, arguments.stage) is None
     other_kind = bool(saved.agent) != bool(arguments.env or log)
     if any(saved) and (other_kind or not (work.is_dir() or adds_part)):
@@ -145,7 +145,7 @@ def run(arguments: Namespace) -> None:
             "episodes with actions are used whole; --clip, --split, --fps and --episodes are for clips"
         )
     if arguments.env:
-        with open_world(arguments.env, settings.env) as world:
+        with open_world(arguments.env, settings.env, arguments.camera) as world:
             terms = _agent(arguments, settings, base, OwnPlay(world, settings.agent.play, arguments.seed), device)
     elif log:
         terms = _agent(arguments, settings, base, LoggedPlay(log), device)

@@ -1,5 +1,6 @@
 """Opening the environment that `--env` names."""
 
+import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -10,40 +11,56 @@ from typing import Any
 import gymnasium
 
 from worldmodel.environment import World
+from worldmodel.environment.world import describe_error
 from worldmodel.envs.external import BENCHMARKS
 from worldmodel.envs.isolation import make_isolated
 from worldmodel.errors import WorldModelError
 
-AGENTS = {"worldmodel/Arrange-v0": "arrange", "worldmodel/Push-v0": "push", "worldmodel/ShellGame-v0": "shell-game"} | {
-    name: benchmark.agent for name, benchmark in BENCHMARKS.items()
+# The bundled agent of each environment.
+AGENTS = {
+    "worldmodel/Arrange-v0": "arrange",
+    "worldmodel/Push-v0": "push",
+    "worldmodel/ShellGame-v0": "shell-game",
+    **{name: benchmark.agent for name, benchmark in BENCHMARKS.items()},
 }
 
 
 def plain_id(name: str) -> str:
+    """Return the id in `[MODULE:]ID`."""
     return name.rpartition(":")[2]
 
 
 def _make(name: str, arguments: dict[str, Any]) -> gymnasium.Env[Any, Any]:
+    """Make the environment so that it renders or, if it does not take that `render_mode`, as it is."""
     if name.startswith("gym_pusht/"):
         name = f"gym_pusht:{name}"
     elif ":" in name:
         sys.path.insert(0, str(Path.cwd()))  # For a module beside the user, as `python -m` would find it.
-    known = BENCHMARKS[plain_id(name)].arguments if plain_id(name) in BENCHMARKS else {}
+    benchmark = BENCHMARKS.get(plain_id(name))
+    arguments = {"disable_env_checker": True, **(benchmark.arguments if benchmark else {}), **arguments}
     with warnings.catch_warnings(action="ignore"):  # What matters of them becomes an error in `World`.
-        return make_isolated(name, disable_env_checker=True, **{"render_mode": "rgb_array", **known, **arguments})
+        try:
+            return make_isolated(name, **{"render_mode": "rgb_array", **arguments})
+        except Exception as error:
+            if not re.search("render.?mode|rgb_array", describe_error(error), re.IGNORECASE):
+                raise
+        return make_isolated(name, **arguments)
 
 
 @contextmanager
-def open_world(name: str, arguments: dict[str, Any]) -> Iterator[World]:
+def open_world(name: str, arguments: dict[str, Any], camera: str | None = None) -> Iterator[World]:
+    """Open an environment, and close it afterwards.
+
+    Args:
+        name: `[MODULE:]ID`.
+        arguments: Keyword arguments for the environment.
+        camera: As for `World`.
+    """
     try:
         env = _make(name, arguments)
     except Exception as error:  # An environment's constructor may raise anything.
-        hint = (
-            "; install it with `pip install '.[pusht]'`"
-            if isinstance(error, ImportError) and "gym_pusht" in name
-            else ""
-        )
-        reason = str(error).partition(" was raised from the environment creator")[0]
-        raise WorldModelError(f"cannot make the environment {name}: {reason}{hint}") from error
+        lacks_extra = isinstance(error, ImportError) and "gym_pusht" in name
+        hint = "; install it with `pip install '.[pusht]'`" if lacks_extra else ""
+        raise WorldModelError(f"cannot make the environment {name}: {describe_error(error)}{hint}") from error
     with env:
-        yield World(env)
+        yield World(env, camera)

@@ -3,6 +3,7 @@
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -32,18 +33,30 @@ def masks_in(array: np.ndarray | None, name: object) -> Iterator[Lazy] | None:
     return (mask.view for mask in array)
 
 
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise WorldModelError(
+            f"cannot read {path}: {getattr(error, 'strerror', None) or 'not a whole NumPy file'}"
+        ) from error
+
+
 def stored(path: Path, *names: str) -> np.ndarray | None:
     """A `.npy` file's array, or the first of these arrays that a `.npz` file has."""
-    try:
+    with _reading(path):
         loaded = np.load(path, mmap_mode="r")
         if isinstance(loaded, np.ndarray):
             return loaded
         with loaded:
             return next((loaded[name] for name in names if name in loaded), None)
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise WorldModelError(
-            f"cannot read {path}: {getattr(error, 'strerror', None) or 'not a whole NumPy file'}"
-        ) from error
+
+
+def array_names(path: Path) -> list[str]:
+    """The names of the arrays in a `.npz` file."""
+    with _reading(path), np.lib.npyio.NpzFile(path) as archive:
+        return list(archive)
 
 
 def read_array(path: Path, *names: str) -> np.ndarray:
