@@ -2,6 +2,6 @@
 
 import gymnasium
 
-for _name in ("Arrange", "Push"):
-    gymnasium.register(f"worldmodel/{_name}-v0", f"worldmodel.envs.table:{_name}Env")
+gymnasium.register("worldmodel/Arrange-v0", "worldmodel.envs.table:ArrangeEnv")
+gymnasium.register("worldmodel/Push-v0", "worldmodel.envs.table:PushEnv")
 gymnasium.register("worldmodel/ShellGame-v0", "worldmodel.envs.shell_game:ShellGameEnv")

@@ -1,78 +1,28 @@
-"""What our environments share: a table seen from above, with a goal image. Lengths are object widths."""
+"""The plain look that Arrange, Push and the shell game share: a flat table, seen from above in even light."""
 
-import colorsys
-from typing import Any, ClassVar
-
-import gymnasium
 import numpy as np
-from gymnasium.spaces import Box, Dict
 
-from worldmodel.envs.layouts import VIEW
-from worldmodel.envs.rendering import Renderer, mujoco
-from worldmodel.envs.scenes.stage import Stage
+from worldmodel.envs.layouts import TABLE_HALF_WIDTH, VIEW
+from worldmodel.envs.scenes.builder import NO_COLLISIONS, SceneBuilder
+from worldmodel.envs.scenes.textures import random_hsv
 
-RATE = 10
-RIM, PUSHER_RADIUS, HEIGHT, CAMERA_HEIGHT = 5.0, 0.4, 0.2, 30.0
+CAMERA_HEIGHT = 30.0
+HALF_HEIGHT = 0.2  # Of an object. Objects are centred on z = 0.
+ROUND = 24  # A prism with this many sides passes for a disc.
 PUSHER_COLOUR = (0.12, 0.12, 0.14)
-Observation = dict[str, np.ndarray]
+SURROUND_SHADE = 0.8
 
 
-class TopDownEnv(gymnasium.Env[Any, np.ndarray]):
-    metadata: ClassVar[dict[str, Any]] = {"render_modes": ["rgb_array"], "render_fps": RATE}  # type: ignore[misc]
-    _goal_image: np.ndarray
+def add_top_down_table(builder: SceneBuilder) -> None:
+    """Add the camera, the light, and a pale table of random tint on a darker surround."""
+    fov_degrees = 2 * np.degrees(np.arctan(VIEW / CAMERA_HEIGHT))
+    builder.spec.worldbody.add_camera(pos=[0, 0, CAMERA_HEIGHT], fovy=fov_degrees)
+    builder.set_headlight(ambient=0.45, diffuse=0.55)
 
-    def __init__(self, commands: int, size: int, render_mode: str | None) -> None:
-        if not 64 <= size <= 1024:
-            raise ValueError(f"size must be from 64 to 1024 pixels, not {size}")
-        self.size, self.render_mode, self._commands = size, render_mode, commands
-        image = Box(0, 255, (size, size, 3), np.uint8)
-        self.observation_space = Dict({"pixels": image, "goal": image})
-        self.action_space = Box(-1, 1, (commands,), np.float32)
-        self._renderer: Renderer | None = None
+    colour = random_hsv(builder.rng, hue=(0, 1), saturation=(0, 0.15), value=(0.7, 0.95))
+    _add_square(builder, half_width=2 * VIEW, height=-1.5 * HALF_HEIGHT, colour=SURROUND_SHADE * colour)
+    _add_square(builder, half_width=TABLE_HALF_WIDTH, height=-HALF_HEIGHT, colour=colour)
 
-    def _furnish(self, stage: Stage) -> None:
-        raise NotImplementedError
 
-    def _begin(self, seed: int | None) -> None:
-        """Build a new scene."""
-        super().reset(seed=seed)
-        rng, stage = self.np_random, Stage(self.np_random)
-        spec = stage.spec
-        spec.visual.global_.offwidth = spec.visual.global_.offheight = self.size
-        spec.worldbody.add_camera(pos=[0, 0, CAMERA_HEIGHT], fovy=2 * np.degrees(np.arctan(VIEW / CAMERA_HEIGHT)))
-        light = spec.visual.headlight
-        light.ambient, light.diffuse, light.specular = [0.45] * 3, [0.55] * 3, [0] * 3
-        table = np.array(colorsys.hsv_to_rgb(rng.random(), rng.uniform(0, 0.15), rng.uniform(0.7, 0.95)))
-        for half, depth, shade in ((2 * VIEW, 1.5, 0.8), (RIM + 0.5, 1, 1)):
-            stage.plane((half, half), pos=[0, 0, -depth * HEIGHT], rgba=[*shade * table, 1], contype=0, conaffinity=0)
-        self._furnish(stage)
-        self._model, self._steps = spec.compile(), 0
-        self._data = mujoco.MjData(self._model)
-        if self._renderer is None:
-            self._renderer = Renderer(self._model)
-        else:
-            self._renderer.load(self._model)
-
-    def _command(self, action: np.ndarray) -> np.ndarray:
-        """Count a step, and return its action within bounds."""
-        if np.shape(action) != self.action_space.shape or not np.isfinite(action).all():
-            raise ValueError(f"an action must be {self._commands} finite numbers, not {action!r}")
-        self._steps += 1
-        return np.clip(action, -1, 1)
-
-    def _look(self, hidden_group: int | None = None) -> np.ndarray:
-        if self._renderer is None:
-            raise gymnasium.error.ResetNeeded("call reset() first")
-        mujoco.mj_forward(self._model, self._data)
-        return self._renderer.image(self._data, hidden_group)
-
-    def _observe(self) -> Observation:
-        return {"pixels": self._look(), "goal": self._goal_image.copy()}
-
-    def render(self) -> Any:
-        return self._look() if self.render_mode == "rgb_array" else None
-
-    def close(self) -> None:
-        if self._renderer is not None:
-            self._renderer.close()
-            self._renderer = None
+def _add_square(builder: SceneBuilder, half_width: float, height: float, colour: np.ndarray) -> None:
+    builder.add_plane((half_width, half_width), pos=[0, 0, height], rgba=[*colour, 1], **NO_COLLISIONS)

@@ -6,57 +6,85 @@ from typing import NamedTuple
 
 import numpy as np
 
+from worldmodel.envs.scenes import cones
+from worldmodel.envs.scenes.builder import SceneBuilder
 from worldmodel.envs.scenes.camera_effects import degrade
 from worldmodel.envs.scenes.cones import Film
 from worldmodel.envs.scenes.families import FAMILIES
-from worldmodel.envs.scenes.stage import Stage
-from worldmodel.envs.scenes.stickers import stickers
+from worldmodel.envs.scenes.shapes import NO_KIND
+from worldmodel.envs.scenes.stickers import sticker_clip
 
 SPLITS = {"train": 0, "tune": 1, "test": 9}  # Random streams. In the last, seed 0 has the five objects of a star.
 FPS = 12
-FILMS = {"cones": False, "cones-moving": True}  # Long scenes with occlusions; whether the camera moves.
+FILMS = {"cones": False, "cones-moving": True}  # The long scenes with occlusions, and whether their camera moves.
 
 
 class Scene(NamedTuple):
-    frames: np.ndarray  # (T, size, size, 3) uint8
-    masks: np.ndarray | None  # (T, size, size) uint8, 0 for the background; for scoring only
+    """A generated clip, and its true masks if they were asked for."""
+
+    frames: np.ndarray  # (T, H, W, 3) uint8
+    masks: np.ndarray | None  # (T, H, W) uint8, 0 for the background; for scoring only
 
 
-def _stream(family: str, known: Collection[str], split: str, seed: int) -> np.random.Generator:
-    """The splits draw from separate random streams, so they share no scene."""
-    if family not in known:
-        raise ValueError(f"unknown scene family {family!r}; choose from {', '.join(known)}")
+def _random_stream(family: str, split: str, seed: int, known_families: Collection[str]) -> np.random.Generator:
+    """Each family and split draws from its own random stream, so the splits share no scene."""
+    if family not in known_families:
+        raise ValueError(f"unknown scene family {family!r}; choose from {', '.join(known_families)}")
     if split not in SPLITS:
         raise ValueError(f"unknown split {split!r}; choose from {', '.join(SPLITS)}")
     return np.random.default_rng([zlib.crc32(family.encode()), SPLITS[split], seed])
 
 
 def film(family: str, split: str, seed: int) -> Film:
-    """A scene of 300 frames at 24 fps, with amodal truth."""
-    return Film(_stream(family, FILMS, split, seed), FILMS[family])
+    """Lay out a scene of one of `FILMS`: 300 frames at 24 fps, with amodal masks. Arguments are as in `generate`."""
+    rng = _random_stream(family, split, seed, FILMS)
+    return Film(rng, moving_camera=FILMS[family])
 
 
 def generate(
     family: str, split: str, seed: int, frames: int = 24, size: int = 224, masks: bool = False, fps: int = FPS
 ) -> Scene:
-    """Simulate and film one scene. Those in `FILMS` keep their own length, size and rate, and stickers their rate."""
-    rng = _stream(family, [*FAMILIES, "stickers", *FILMS], split, seed)
+    """Simulate and render one scene.
+
+    The families in `FILMS` keep their own length, size and frame rate, and "stickers" keeps its own frame rate.
+
+    Args:
+        family: A key of `FAMILIES` or `FILMS`, or "stickers".
+        split: "train", "tune" or "test".
+        seed: The scene's number within its family and split.
+        frames: The clip's length.
+        size: The side of its square frames, in pixels.
+        masks: Whether to render the true masks too.
+        fps: Frames per simulated second.
+
+    Returns:
+        The frames and, if asked for, the masks.
+    """
+    rng = _random_stream(family, split, seed, [*FAMILIES, "stickers", *FILMS])
     if family in FILMS:
-        whole = Film(rng, FILMS[family])
-        return Scene(whole.frames(every=2), whole.truth().masks[::2] if masks else None)
+        long_scene = Film(rng, moving_camera=FILMS[family])
+        stride = cones.FPS // FPS
+        return Scene(long_scene.frames(every=stride), long_scene.truth().masks[::stride] if masks else None)
+
     if family == "stickers":
-        pictures, owners = stickers(rng, frames, size)
-        return Scene(degrade(pictures, rng, 1.0), owners if masks else None)
-    stage = Stage(rng)
-    fill, effects = FAMILIES[family]
-    fill(stage)
-    images, labels = stage.film(frames, fps, size, masks)
-    return Scene(degrade(images, rng, effects) if effects else images, labels)
+        images, labels = sticker_clip(rng, frames, size)
+        return Scene(degrade(images, rng, strength=1.0), labels if masks else None)
+
+    builder = SceneBuilder(rng)
+    FAMILIES[family].build(builder)
+    images, body_ids = builder.simulate(frames, fps, size, masks)
+    if FAMILIES[family].camera_effects:
+        images = degrade(images, rng, FAMILIES[family].camera_effects)
+    return Scene(images, body_ids)
 
 
 def categories(family: str, split: str, seed: int) -> dict[int, int]:
-    """By the values of a scene's masks, the kind of each object's main part. Only `thrown` has kinds."""
+    """Map each value of a scene's masks to the kind of that object's main part, an index into `shapes.KINDS`.
+
+    Only the objects of "thrown" have kinds. The arguments are as in `generate`.
+    """
     if family not in FAMILIES:
         return {}
-    FAMILIES[family].fill(stage := Stage(_stream(family, FAMILIES, split, seed)))
-    return {value: kind for value, kind in enumerate(stage.kinds, 1) if kind >= 0}
+    builder = SceneBuilder(_random_stream(family, split, seed, FAMILIES))
+    FAMILIES[family].build(builder)
+    return {label: kind for label, kind in enumerate(builder.kinds, start=1) if kind != NO_KIND}

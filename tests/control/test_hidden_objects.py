@@ -11,7 +11,7 @@ from scipy.spatial.distance import pdist
 import worldmodel.envs  # noqa: F401
 from worldmodel import Agent
 from worldmodel.envs.layouts import VIEW
-from worldmodel.envs.shell_game import CUP, shuffle
+from worldmodel.envs.shell_game import CUP_RADIUS, shuffle
 from worldmodel.perception.permanence import PermanenceConfig
 from worldmodel.perception.shape import PLACE
 
@@ -32,7 +32,7 @@ def test_the_shell_game_passes_gymnasiums_checks():
 @given(seed=st.integers(0, 9999), swaps=st.integers(0, 8))
 def test_cups_never_touch_in_a_swap_and_the_target_stays_under_the_first(seed, swaps):
     places = shuffle(np.random.default_rng(seed), swaps)[10:]
-    assert min(pdist(cups).min() for cups in places[:, :3]) > 2 * CUP
+    assert min(pdist(cups).min() for cups in places[:, :3]) > 2 * CUP_RADIUS
     assert np.array_equal(places[:, 0], places[:, 3])
 
 
