@@ -10,5 +10,6 @@ class NoObjectError(WorldModelError):
 
 
 def check_choice(key: str, value: str, choices: tuple[str, ...]) -> None:
+    """Refuse a `value` of the setting `key` that is not one of its `choices`."""
     if value not in choices:
         raise WorldModelError(f"{key} must be {', '.join(choices[:-1])} or {choices[-1]}, not {value}")
