@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from worldmodel import WorldModel
 from worldmodel.perception.encoders.isee.offsets import consensus, offset_affinity
 from worldmodel.perception.encoders.isee.regions import connected_regions
-from worldmodel.training.pseudo_labels.copy_paste import CROWD, collage, printed
-from worldmodel.training.pseudo_labels.cutouts import Cutout, cut_out, singles, whole_objects
+from worldmodel.training.pseudo_labels.copy_paste import CROWD, copy_paste
+from worldmodel.training.pseudo_labels.cutouts import Cutout, cut_out, single_regions, whole_objects
 from worldmodel.training.pseudo_labels.motion import BACKGROUND, FOREGROUND, UNSURE, motion_labels
+from worldmodel.training.pseudo_labels.photometric import printed
 
 
 def squares(*paths):
@@ -28,7 +29,7 @@ def squares(*paths):
 @pytest.mark.parametrize("order", [1, -1])
 def test_objects_that_join_or_will_part_are_not_single(order):
     regions = squares((5, [2, 8, 14, 18, 18, 18]), (5, [44, 38, 32, 26, 26, 26]), (40, [0, 3, 6, 9, 12, 15]))[::order]
-    single = singles(regions)
+    single = single_regions(regions)
     on_single = np.take_along_axis(single, regions.reshape(6, -1), 1).reshape(regions.shape) & (regions > 0)
     assert on_single[::order, :30].sum((1, 2)).tolist() == [200, 200, 200, 0, 0, 0]
     assert on_single[:, 30:].sum((1, 2)).tolist() == [100] * 6
@@ -53,10 +54,10 @@ def test_a_collages_owners_lie_on_what_was_pasted(seed):
     assert printed(rng, white, np.zeros((64, 64, 3), np.uint8)).pixels.max() == 0
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
-            "worldmodel.training.pseudo_labels.copy_paste._recoloured",
+            "worldmodel.training.pseudo_labels.copy_paste.recoloured",
             lambda rng, cutout, like: cutout.pixels.astype("f"),
         )
-        image, after = collage(rng, np.zeros((64, 64, 3), np.uint8), owners, [white] * 3, 128, False)
+        image, after = copy_paste(rng, np.zeros((64, 64, 3), np.uint8), owners, [white] * 3, 128, False)
     assert set(np.unique(after)) <= {0, 3, 4, 5, 6, CROWD + 9}
     brightness, pasted = image.reshape(64, 2, 64, 2, 3).mean((1, 3, 4)), np.isin(after, [4, 5, 6])
     assert ((brightness > brightness.max() / 2) != pasted).sum() <= 0.25 * pasted.sum()

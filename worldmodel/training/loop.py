@@ -107,7 +107,7 @@ def fit(
             stepper.step()
 
             done = step + 1
-            recent = {name: 0.95 * (recent or values)[name] + 0.05 * value for name, value in values.items()}
+            recent = {name: 0.95 * recent.get(name, value) + 0.05 * value for name, value in values.items()}
             if board and done % LOG_EVERY == 0:
                 progress.set_postfix(recent, refresh=False)
                 for name, value in recent.items():

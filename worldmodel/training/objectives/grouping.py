@@ -1,9 +1,11 @@
-"""Teaching the affinity which cells belong to one object, from the figure's connected regions and its votes.
+"""Teaching the appearance affinity which cells belong to one object, from the foreground's regions and its offsets.
 
-Cells of separate regions belong to different objects, and so do those whose votes are far apart. Those of a region
-that votes as one probably belong to the same, and so do those of the region that it turns into on later frames. Cells
-of touching objects share patches, so some cells are given part of another cell's features.
+Cells of separate regions belong to different objects, and so do those whose instance offsets are far apart. Those of a
+region whose offsets agree probably belong to the same, and so do those of the region that it later turns into.
+Cells of touching objects share patches, so some cells are given part of another cell's features.
 """
+
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -14,65 +16,145 @@ from worldmodel.perception.encoders.isee.corrector import Corrector
 from worldmodel.perception.encoders.isee.grid import Grid
 from worldmodel.perception.encoders.isee.offsets import offset_affinity
 from worldmodel.perception.encoders.isee.regions import MAX_REGIONS
+from worldmodel.perception.maps import full_precision
 
-CELLS = 72  # Compared per frame.
-MIXED, MOST_FOREIGN = 0.25, 0.6  # The share of cells whose features are mixed; how much of them may be another's.
-UNITY_POWER = 4  # A region counts as one object by this power of the share of its pairs that vote alike.
-SURE = 3.0  # The offset_affinity, either way, from which two cells of one region count on their own.
-DOUBT = 0.15  # The chance that such a region holds two objects after all.
+SAMPLED_CELLS = 72  # Per frame.
+MIXED_SHARE = 0.25  # Of the cells, whose features are mixed with another's,
+MOST_FOREIGN = 0.6  # by up to this much.
+
+AGREEMENT_POWER = 4  # A region counts as one object by this power of the share of its pairs whose offsets agree.
+SURE_AFFINITY = 3.0  # The offset affinity, either way, from which two cells of one region count on their own.
+SAME_OBJECT_DOUBT = 0.15  # The chance that cells which seem to be of one object are of two.
+CLOSENESS_DECAY = 3  # Per half-width of the image.
+
+SMALL_REGION = 4  # Cells' worth of foreground. Smaller regions are sampled and linked as if they had this size,
+LIGHT_REGION = 16  # and those below this one weigh less in the loss.
+LEAST_OVERLAP = 0.15  # The share of a region that must overlap one on the next frame to be linked with it,
+MOST_LOG_GROWTH = 0.5  # and the most by which their log sizes may differ.
+
+
+class _Sample(NamedTuple):
+    """C cells of each frame of B clips."""
+
+    keys: Tensor  # (B, T, C, W)
+    in_region: Tensor  # (B, T, C, R), one-hot
+    weight: Tensor  # (B, T, C, 1): 1 for a cell that is at least half foreground
+    points: Tensor  # (B, T, C, 2)
+    offsets: Tensor  # (B, T, C, 9)
+
+
+def grouping_loss(corrector: Corrector, grids: Grid, features: Tensor) -> Tensor:
+    """The affinity's loss on pairs of cells within each frame, and between the first frame and each later one.
+
+    Args:
+        corrector: Whose affinity is trained.
+        grids: Clips (B, T, N, ...).
+        features: Their cells' features (B, T, N, D).
+    """
+    with full_precision(features):
+        in_region = F.one_hot(grids.regions, MAX_REGIONS).float()
+        members = in_region.mT * grids.mass[..., None, :]
+        region_mass = members.sum(-1, keepdim=True)
+        sample = _sample_cells(corrector, grids, features.float(), in_region, region_mass)
+        within_frames, one_object = _loss_within_frames(corrector, sample, region_mass)
+        across_frames = _loss_across_frames(corrector, sample, _successors(members), one_object)
+        return (within_frames + across_frames) / 2
+
+
+def closeness(these: Tensor, those: Tensor) -> Tensor:
+    """The weight (..., P, Q) of pairs of points (..., P, 2) and (..., Q, 2). Near ones matter most to tell apart."""
+    return torch.exp(-CLOSENESS_DECAY * torch.cdist(these, those))
+
+
+def noisy_label_loss(logits: Tensor, doubt: float) -> Tensor:
+    """The cross-entropy of logits against a positive label that is wrong with the chance `doubt`. It is bounded."""
+    return -torch.log(doubt + (1 - doubt) * logits.sigmoid())
+
+
+def _sample_cells(
+    corrector: Corrector, grids: Grid, features: Tensor, in_region: Tensor, region_mass: Tensor
+) -> _Sample:
+    """Draw foreground cells, preferring those of small regions, and embed them."""
+    noise = ranks.uniform(*grids.mass.shape, device=features.device).sqrt()
+    own_region_mass = (in_region @ region_mass)[..., 0].clamp(min=SMALL_REGION)
+    priority = grids.mass * noise / own_region_mass**0.5
+    chosen = priority.topk(min(SAMPLED_CELLS, priority.shape[-1])).indices[..., None]
+
+    features = features.take_along_dim(chosen, 2)
+    in_region = in_region.take_along_dim(chosen, 2)
+    cells = Grid(features, grids.cells.take_along_dim(chosen, 2), grids.regions.gather(2, chosen[..., 0]))
+    keys = corrector.keys(corrector.embed(_mixed(features, cells.mass), cells.colour))
+    weight = (2 * cells.mass[..., None]).clamp(max=1)
+    return _Sample(keys, in_region, weight, cells.code[..., :2], cells.offsets)
+
+
+def _mixed(features: Tensor, mass: Tensor) -> Tensor:
+    """Cells' features (B, T, C, D), some of them blended with those of a random foreground cell of their frame."""
+    chance, amount, order = ranks.uniform(*mass.shape, 3, device=mass.device).unbind(-1)
+    foreign_share = (chance < MIXED_SHARE) * amount * MOST_FOREIGN
+    partners = (order * (mass > 0)).argsort(descending=True)
+    return features.lerp(features.take_along_dim(partners[..., None], 2), foreign_share[..., None])
+
+
+def _loss_within_frames(corrector: Corrector, sample: _Sample, region_mass: Tensor) -> tuple[Tensor, Tensor]:
+    """The loss, and each cell's weight (B, T, C, 1) as part of a region that is one object."""
+    in_region = sample.in_region
+    same_region = in_region @ in_region.mT
+    other_cell = 1 - torch.eye(same_region.shape[-1], device=same_region.device)
+    pairs = sample.weight * sample.weight.mT * other_cell
+    affinity = offset_affinity(sample.offsets, sample.offsets)
+
+    agreeing_pairs = in_region.mT @ (same_region * pairs * affinity.sigmoid()).sum(-1, keepdim=True)
+    all_pairs = in_region.mT @ (same_region * pairs).sum(-1, keepdim=True)
+    agreement = agreeing_pairs / (all_pairs + 1e-6)
+    one_object = in_region @ (agreement**AGREEMENT_POWER / region_mass.clamp(min=LIGHT_REGION))
+
+    surely_together = (affinity - SURE_AFFINITY).sigmoid() / (in_region @ region_mass).clamp(min=LIGHT_REGION)
+    surely_apart = (-affinity - SURE_AFFINITY).sigmoid()
+    together = pairs * (same_region * (one_object + surely_together))
+    apart = pairs * (1 - same_region + same_region * surely_apart) * closeness(sample.points, sample.points)
+    return _pair_loss(corrector.affinity(sample.keys, sample.keys), together, apart), one_object
+
+
+def _loss_across_frames(corrector: Corrector, sample: _Sample, successors: Tensor, one_object: Tensor) -> Tensor:
+    """The loss between the first frame's cells and each later frame's, for the regions that can be followed there."""
+    first = _Sample(*(part[:, :1] for part in sample))
+    later = _Sample(*(part[:, 1:] for part in sample))
+    later_region = first.in_region @ successors[:, 1:]
+    same_region = later_region @ later.in_region.mT
+    followed = later_region.sum(-1, keepdim=True)
+    pairs = first.weight * later.weight.mT * followed
+
+    together = pairs * same_region * one_object[:, :1]
+    apart = pairs * (1 - same_region) * closeness(first.points, later.points)
+    return _pair_loss(corrector.affinity(first.keys, later.keys), together, apart)
 
 
 def _successors(members: Tensor) -> Tensor:
-    """(B, T, R, R): 1 where a region of the first frame has become a region of frame t, without joining or parting."""
+    """Follow regions, given as their cells' masses (B, T, R, N), for as long as they neither join nor part.
+
+    Returns:
+        (B, T, R, R): 1 where a region of the first frame has become a region of frame t.
+    """
     mass = members.sum(-1)
-    meets = (members[:, :-1].sqrt() @ members[:, 1:].sqrt().mT) > 0.15 * mass[:, :-1, :, None].clamp(min=4)
-    similar = (mass[:, :-1, :, None] / (mass[:, 1:, None] + 1e-6)).log().abs() < 0.5
-    links = (meets & similar & (meets.sum(-1, True) == 1) & (meets.sum(-2, True) == 1)).float()
-    chain = [torch.eye(MAX_REGIONS, device=mass.device).expand(len(mass), -1, -1)]
+    mass_before = mass[:, :-1, :, None]
+    mass_after = mass[:, 1:, None]
+    overlap = members[:, :-1].sqrt() @ members[:, 1:].sqrt().mT
+    overlaps = overlap > LEAST_OVERLAP * mass_before.clamp(min=SMALL_REGION)
+    similar_size = (mass_before / (mass_after + 1e-6)).log().abs() < MOST_LOG_GROWTH
+    one_to_one = (overlaps.sum(-1, keepdim=True) == 1) & (overlaps.sum(-2, keepdim=True) == 1)
+    links = (overlaps & similar_size & one_to_one).float()
+
+    chain = [torch.eye(mass.shape[-1], device=mass.device).expand(len(mass), -1, -1)]
     for link in links.unbind(1):
         chain.append(chain[-1] @ link)
     return torch.stack(chain, 1)
 
 
 def _pair_loss(logits: Tensor, together: Tensor, apart: Tensor) -> Tensor:
-    pull, push = -torch.log(DOUBT + (1 - DOUBT) * logits.sigmoid()), F.softplus(logits)
-    sums = ranks.total(torch.stack([part.sum() for part in (together * pull, apart * push, together, apart)]))
-    return (sums[:2] / (sums[2:] + 1e-6)).sum()
-
-
-def grouping_loss(corrector: Corrector, grids: Grid, features: Tensor) -> Tensor:
-    """For clips' cell features (B, T, N, D): pairs within each frame, and between the first and each later one."""
-    regions = F.one_hot(grids.regions, MAX_REGIONS).float()
-    members = regions.mT * grids.mass[..., None, :]
-    mass = members.sum(-1, True)
-    priority = (
-        grids.mass
-        * ranks.uniform(*grids.mass.shape, device=mass.device).sqrt()
-        / (regions @ mass)[..., 0].clamp(min=4) ** 0.5
-    )
-    chosen = priority.topk(min(CELLS, priority.shape[-1])).indices[..., None]
-    features, regions, cells = (part.take_along_dim(chosen, 2) for part in (features, regions, grids.cells))
-    sample = Grid(features, cells, regions)
-    mixed, share, order = ranks.uniform(*sample.mass.shape, 3, device=mass.device).unbind(-1)
-    foreign = (mixed < MIXED) * share * MOST_FOREIGN
-    others = (order * (sample.mass > 0)).argsort(descending=True)
-    others = features.take_along_dim(others[..., None], 2)
-    keys = corrector.keys(corrector.embed(features.lerp(others, foreign[..., None]), sample.colour))
-    solid, points = (2 * sample.mass[..., None]).clamp(max=1), sample.code[..., :2]
-
-    same, pairs = regions @ regions.mT, solid * solid.mT * (1 - torch.eye(chosen.shape[2], device=keys.device))
-    near, kin = torch.exp(-3 * torch.cdist(points, points)), offset_affinity(sample.offsets, sample.offsets)
-    unity = (regions.mT @ (same * pairs * kin.sigmoid()).sum(-1, True)) / (
-        regions.mT @ (same * pairs).sum(-1, True) + 1e-6
-    )
-    single = regions @ (unity**UNITY_POWER / mass.clamp(min=16))
-    together = same * (single + (kin - SURE).sigmoid() / (regions @ mass).clamp(min=16))
-    within = _pair_loss(
-        corrector.affinity(keys, keys), pairs * together, pairs * (1 - same + same * (-kin - SURE).sigmoid()) * near
-    )
-
-    becomes = regions[:, :1] @ _successors(members)[:, 1:]
-    same, pairs = becomes @ regions[:, 1:].mT, solid[:, :1] * solid[:, 1:].mT * becomes.sum(-1, True)
-    near = torch.exp(-3 * torch.cdist(points[:, :1], points[:, 1:]))
-    logits = corrector.affinity(keys[:, :1], keys[:, 1:])
-    return (within + _pair_loss(logits, pairs * same * single[:, :1], pairs * (1 - same) * near)) / 2
+    """The mean loss of the pairs weighted by `together`, plus that of the pairs weighted by `apart`, over all ranks."""
+    pull = noisy_label_loss(logits, SAME_OBJECT_DOUBT)
+    push = F.softplus(logits)
+    parts = (together * pull, apart * push, together, apart)
+    losses, weights = ranks.total(torch.stack([part.sum() for part in parts])).chunk(2)
+    return (losses / (weights + 1e-6)).sum()

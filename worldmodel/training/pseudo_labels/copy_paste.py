@@ -1,104 +1,129 @@
-"""Collages: objects cut out of some frames and pasted in heaps onto others, so that whose each pixel is, is known.
+"""Copy-paste augmentation: objects cut out of some frames are pasted in heaps onto others, so their masks are known.
 
 Video alone seldom says where one of two touching objects ends, or that a grey thing on a grey floor is no shadow.
+The numbers in the calls to `rng` are the augmentation's ranges.
+
+A pixel's owner is 0 for the background, a number below `CROWD` for one object, a number from `CROWD` up for a region
+that may hold several, and `UNKNOWN` where it may be foreground or background.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 
 from worldmodel.training.pseudo_labels.cutouts import Cutout
+from worldmodel.training.pseudo_labels.photometric import camouflaged, recoloured, with_camera_effects
 
-CROWD, UNKNOWN = 128, 255  # Owners from CROWD up may hold several objects. An UNKNOWN pixel may be figure or ground.
-LUMA = np.array([0.3, 0.59, 0.11], np.float32)
+CROWD, UNKNOWN = 128, 255
 
-
-def _recoloured(rng: Generator, cutout: Cutout, like: np.ndarray | None) -> np.ndarray:
-    """Float pixels in other colours; with `like`, near that one."""
-    pixels = cutout.pixels[..., rng.permutation(3)].astype(np.float32)
-    if like is None:
-        return pixels * np.exp(rng.normal(0, 0.2))
-    grey = (pixels @ LUMA)[..., None]
-    pixels = grey + rng.uniform(0, 0.5) * (pixels - grey) + 8
-    return pixels * like * np.exp(rng.normal(0, 0.25)) / pixels[cutout.mask > 0].mean(0)
-
-
-def _like_a_shadow(rng: Generator, cutout: Cutout, ground: np.ndarray) -> np.ndarray:
-    """In the ground's own colour and mostly darker, so that only its shading and outline give it away."""
-    grey = cutout.pixels @ LUMA + 8
-    shading = (grey / grey[cutout.mask > 0].mean()) ** rng.uniform(0.5, 1.5)
-    return shading[..., None] * (ground + 3) * rng.uniform(0.25, 1.1) * rng.normal(1, 0.02, 3)
+SMALLEST_RADIUS, LARGEST_RADIUS = 0.02, 0.25  # Shares of the image's side.
+TOUCHING_CHANCE = 0.75  # That an object is put against an earlier one,
+NEIGHBOUR_COLOUR_CHANCE = 0.2  # and that it then takes that one's colour.
+BACKGROUND_COLOUR_CHANCE = 0.15  # That any other takes the colour beneath it.
+CAMOUFLAGE_CHANCE = 0.7
+UPRIGHT_CHANCE = 0.5
+EDGE_SIGMA = 0.8  # Pixels of a cut-out, by which its outline is smoothed.
+SHADOW_SPARED = 0.7  # The share of a shadow that other objects do not catch.
 
 
-def printed(rng: Generator, cutout: Cutout, frame: np.ndarray) -> Cutout:
-    """The same shape, larger, with part of a frame printed on it. So no look of a ground says "not an object"."""
-    size = (np.array(cutout.mask.shape[::-1]) * rng.uniform(1, 1.6)).astype(int).tolist()
-    mask = cv2.resize(cutout.mask.astype(np.float32), size) > 0.5
-    grey = cv2.resize(cutout.pixels, size) @ LUMA + 8
-    top, left = rng.integers(len(frame) - (side := int(len(frame) * rng.uniform(0.3, 0.9))), size=2)
-    picture = cv2.resize(frame[top : top + side, left : left + side], size, interpolation=cv2.INTER_AREA)
-    picture = (picture - picture.mean((0, 1))) * rng.uniform(1, 2) + picture.mean((0, 1))
-    shading = (grey / grey.mean()) ** rng.uniform(0.2, 0.8) * (rng.uniform(0.15, 0.4) if rng.random() < 0.25 else 1)
-    return Cutout((picture * shading[..., None]).clip(0, 255).astype(np.uint8), mask.astype(np.uint8))
+class _Light(NamedTuple):
+    """How all of one image's pasted objects cast shadows."""
+
+    shift: np.ndarray  # (2,), in the object's radii
+    blur: float  # In pixels.
+    depth: float  # There are no shadows if this is not positive.
 
 
-def _pose(rng: Generator, cutout: Cutout, centre: np.ndarray, radius: float) -> np.ndarray:
-    """The affine map (2, 3) that gives a cut-out this centre and about this radius."""
-    angle = rng.normal(0, 0.1) if rng.random() < 0.5 else rng.uniform(0, 2 * np.pi)
-    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-    linear = turn * [rng.choice([-1, 1]), 1] * np.exp(rng.normal(0, 0.12, 2)) * radius / _radius(cutout)
+class _Pasted(NamedTuple):
+    centre: np.ndarray  # (2,) x, y in pixels
+    radius: float
+    colour: np.ndarray  # (3,)
+
+
+def copy_paste(
+    rng: Generator, pixels: np.ndarray, owners: np.ndarray, cutouts: Sequence[Cutout], size: int, camouflage: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Paste objects onto a frame, each in front of those before it.
+
+    Args:
+        rng: The source of every random choice.
+        pixels: The frame (S, S, 3).
+        owners: Its pixels' owners (S, S).
+        cutouts: The objects.
+        size: The side of the result.
+        camouflage: Whether most objects take the background's colour.
+
+    Returns:
+        The image (size, size, 3), and the owners (S, S), in which each pasted object has a new number.
+    """
+    image = cv2.resize(pixels, (size, size), interpolation=cv2.INTER_CUBIC).astype(np.float32)
+    owners = owners.copy()
+    zoom = size / len(owners) * np.exp(rng.uniform(-0.6, 0.4))
+    light = _Light(shift=rng.normal(0, 0.6, 2), blur=rng.uniform(0.7, 7), depth=rng.uniform(-0.2, 0.6))
+    first_number = int(owners[owners < CROWD].max(initial=0)) + 1
+
+    pasted: list[_Pasted] = []
+    for number, cutout in enumerate(cutouts, first_number):
+        radius = cutout.radius * zoom * np.exp(rng.normal(0, 0.25))
+        radius = float(np.clip(radius, SMALLEST_RADIUS * size, LARGEST_RADIUS * size))
+        centre, colour = _place_and_colour(rng, radius, pasted, image)
+        paint = recoloured(rng, cutout, colour)
+        transform = _random_transform(rng, cutout, centre, radius)
+        if camouflage and rng.random() < CAMOUFLAGE_CHANCE:
+            paint = camouflaged(rng, cutout, background=np.median(image[::8, ::8], (0, 1)))
+        pasted.append(_Pasted(centre, radius, paint[cutout.mask > 0].mean(0)))
+
+        alpha = _alpha(cutout, transform, radius, size)
+        if light.depth > 0:
+            image *= 1 - _shadow(alpha, radius, light, owners)[..., None]
+        paint = cv2.warpAffine(paint, transform, (size, size), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+        image += alpha[..., None] * (paint - image)
+        owners[cv2.resize(alpha, owners.shape, interpolation=cv2.INTER_AREA) > 0.5] = number
+    return with_camera_effects(rng, image), owners
+
+
+def _place_and_colour(
+    rng: Generator, radius: float, pasted: Sequence[_Pasted], image: np.ndarray
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The next object's centre, and the colour that it should be near, if any. Both favour the hard cases."""
+    size = len(image)
+    centre = rng.uniform(0.05, 0.95, 2) * size
+    if pasted and rng.random() < TOUCHING_CHANCE:
+        neighbour = pasted[rng.integers(len(pasted))]
+        direction = np.exp(1j * rng.uniform(0, 2 * np.pi))
+        step = direction * rng.uniform(0.55, 1.1) * (radius + neighbour.radius)
+        centre = np.add(neighbour.centre, (step.real, step.imag))
+        if rng.random() < NEIGHBOUR_COLOUR_CHANCE:
+            return centre, neighbour.colour
+    if rng.random() < BACKGROUND_COLOUR_CHANCE:
+        x, y = centre.clip(0, size - 1).astype(int)
+        return centre, image[y, x] + 5
+    return centre, None
+
+
+def _random_transform(rng: Generator, cutout: Cutout, centre: np.ndarray, radius: float) -> np.ndarray:
+    """An affine map (2, 3) that turns, mirrors and stretches a cut-out, and gives it this centre and radius."""
+    angle = rng.normal(0, 0.1) if rng.random() < UPRIGHT_CHANCE else rng.uniform(0, 2 * np.pi)
+    rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    mirror = [rng.choice([-1, 1]), 1]
+    stretch = np.exp(rng.normal(0, 0.12, 2))
+    linear = rotation * mirror * stretch * radius / cutout.radius
     return np.column_stack([linear, centre - linear @ cutout.mask.shape[::-1] / 2])
 
 
-def _radius(cutout: Cutout) -> float:
-    return float(np.sqrt(cutout.mask.sum() / np.pi))
+def _alpha(cutout: Cutout, transform: np.ndarray, radius: float, size: int) -> np.ndarray:
+    """The pasted object's opacity (size, size), with a smooth edge that is as sharp at any zoom."""
+    smooth = cv2.GaussianBlur(cutout.mask.astype(np.float32), (0, 0), EDGE_SIGMA)
+    outline = cv2.warpAffine(smooth, transform, (size, size))
+    sharpened = (outline - 0.5) * 2 * radius / cutout.radius + 0.5
+    return sharpened.clip(0, 1) * (outline > 0.1)
 
 
-def _filmed(rng: Generator, image: np.ndarray) -> np.ndarray:
-    """One light, lens and codec for the ground and all that is pasted on it."""
-    image = image.clip(0, 255) / 255
-    grey = (image @ LUMA)[..., None]
-    if rng.random() < 0.3:
-        image = (grey + rng.uniform(0.3, 1) * (image - grey)) * np.exp(rng.normal(0, 0.35, 3)).clip(0.3, 1.2)
-    image = image ** np.exp(rng.normal(0, 0.2))
-    image = image + rng.uniform(-0.3, 1.5) * (image - cv2.GaussianBlur(image, (0, 0), 1.2))
-    image = 255 * (image + rng.uniform(0, 0.015) * rng.standard_normal(image.shape, np.float32))
-    quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(70, 101))]
-    encoded = cv2.imencode(".jpg", image.clip(0, 255).astype(np.uint8), quality)[1]
-    return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR))
-
-
-def collage(
-    rng: Generator, pixels: np.ndarray, owners: np.ndarray, cutouts: Sequence[Cutout], size: int, camouflage: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """Paste onto a frame (S, S, 3) with its owners (S, S). Returns the image (size, size, 3) and the owners (S, S)."""
-    side, square = len(owners), (size, size)
-    image = cv2.resize(pixels, square, interpolation=cv2.INTER_CUBIC).astype(np.float32)
-    owners, zoom = owners.copy(), size / side * np.exp(rng.uniform(-0.6, 0.4))
-    sun, softness, shade = rng.normal(0, 0.6, 2), rng.uniform(0.7, 7), rng.uniform(-0.2, 0.6)
-    placed: list[tuple[np.ndarray, float, np.ndarray]] = []
-    for number, cutout in enumerate(cutouts, int(owners[owners < CROWD].max(initial=0)) + 1):
-        radius = float(np.clip(_radius(cutout) * zoom * np.exp(rng.normal(0, 0.25)), 0.02 * size, 0.25 * size))
-        centre, like = rng.uniform(0.05, 0.95, 2) * size, None
-        if placed and rng.random() < 0.75:
-            beside, reach, colour = placed[rng.integers(len(placed))]
-            way = np.exp(1j * rng.uniform(0, 2 * np.pi)) * rng.uniform(0.55, 1.1) * (radius + reach)
-            centre, like = np.add(beside, (way.real, way.imag)), colour if rng.random() < 0.2 else None
-        if like is None and rng.random() < 0.15:
-            like = image[tuple(centre[::-1].clip(0, size - 1).astype(int))] + 5
-        paint, pose = _recoloured(rng, cutout, like), _pose(rng, cutout, centre, radius)
-        if camouflage and rng.random() < 0.7:
-            paint = _like_a_shadow(rng, cutout, np.median(image[::8, ::8], (0, 1)))
-        placed.append((centre, radius, paint[cutout.mask > 0].mean(0)))
-        outline = cv2.warpAffine(cv2.GaussianBlur(cutout.mask.astype(np.float32), (0, 0), 0.8), pose, square)
-        alpha = ((outline - 0.5) * 2 * radius / _radius(cutout) + 0.5).clip(0, 1) * (outline > 0.1)
-        if shade > 0:
-            shadow = cv2.warpAffine(alpha, np.column_stack([np.eye(2), sun * radius]), square)
-            lit = cv2.resize((owners > 0).astype(np.float32), square)  # Objects catch less of a shadow than the ground.
-            image *= 1 - (shade * (1 - 0.7 * lit) * cv2.GaussianBlur(shadow, (0, 0), softness))[..., None]
-        paint = cv2.warpAffine(paint, pose, square, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
-        image += alpha[..., None] * (paint - image)
-        owners[cv2.resize(alpha, (side, side), interpolation=cv2.INTER_AREA) > 0.5] = number
-    return _filmed(rng, image), owners
+def _shadow(alpha: np.ndarray, radius: float, light: _Light, owners: np.ndarray) -> np.ndarray:
+    """The share (size, size) of the light that an object of this opacity takes from each pixel."""
+    shifted = cv2.warpAffine(alpha, np.column_stack([np.eye(2), light.shift * radius]), alpha.shape)
+    on_objects = cv2.resize((owners > 0).astype(np.float32), alpha.shape)
+    return light.depth * (1 - SHADOW_SPARED * on_objects) * cv2.GaussianBlur(shifted, (0, 0), light.blur)

@@ -1,4 +1,4 @@
-"""From the figure's logits to its connected regions. An object is taken to lie within one."""
+"""From the foreground's logits to its connected regions. An object is taken to lie within one."""
 
 import cv2
 import numpy as np
@@ -6,30 +6,51 @@ import torch
 from torch import Tensor
 
 MAX_REGIONS = 32
-SMALLEST_REGION, LARGEST_HOLE = 8, 48  # In pixels of the figure mask. Smaller regions are dropped, and holes filled.
-DOUBTFUL, LIKELY, SURE = -1.0, 0.9, 2.6  # Logits.
-BROAD = np.ones((5, 5), np.uint8)
+SMALLEST_REGION = 8  # Pixels. Smaller regions are dropped.
+LARGEST_HOLE = 48  # Pixels. Holes up to this size are filled.
+DOUBTFUL, LIKELY, SURE = -1.0, 0.9, 2.6  # Grades of the foreground logit.
+BROAD = np.ones((5, 5), np.uint8)  # A doubtful area counts only where this fits in it.
+
+
+def connected_regions(logits: Tensor) -> Tensor:
+    """Label the foreground's connected regions.
+
+    Args:
+        logits: That each pixel (B, S, S) is foreground.
+
+    Returns:
+        Each pixel's region (B, S, S), numbered from 1, the largest first. The background, specks and regions with no
+        sure pixel have 0.
+    """
+    regions = np.stack([_ranked_regions(frame) for frame in logits.float().cpu().numpy()])
+    return torch.from_numpy(regions).to(logits.device)
 
 
 def _components(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Labels from 1, and each one's area."""
+    """A mask's connected components: labels from 1, and each one's area."""
     _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8), connectivity=4)
     return labels, stats[1:, cv2.CC_STAT_AREA]
 
 
-def _regions(logits: np.ndarray) -> np.ndarray:
+def _foreground_mask(logits: np.ndarray) -> np.ndarray:
+    """One frame's likely foreground (S, S), with small holes filled."""
     # Thin doubt is an object's rim. Broad doubt beside a sure part is more of the object, such as a black side.
-    doubt = cv2.morphologyEx(((logits > DOUBTFUL) & (logits < SURE)).view(np.uint8), cv2.MORPH_OPEN, BROAD)
-    mask = (logits > LIKELY) | (doubt > 0)
-    gaps, areas = _components(~mask)
-    labels, areas = _components(mask | np.append(False, areas <= LARGEST_HOLE)[gaps])
-    areas = areas * np.isin(np.arange(1, len(areas) + 1), labels[logits >= SURE])
-    kept = np.argsort(-areas, kind="stable")[: min(MAX_REGIONS - 1, int((areas >= SMALLEST_REGION).sum()))]
+    doubtful = (logits > DOUBTFUL) & (logits < SURE)
+    broadly_doubtful = cv2.morphologyEx(doubtful.view(np.uint8), cv2.MORPH_OPEN, BROAD) > 0
+    mask = (logits > LIKELY) | broadly_doubtful
+
+    gaps, gap_areas = _components(~mask)
+    is_hole = np.append(False, gap_areas <= LARGEST_HOLE)
+    return mask | is_hole[gaps]
+
+
+def _ranked_regions(logits: np.ndarray) -> np.ndarray:
+    """`connected_regions` of one frame."""
+    labels, areas = _components(_foreground_mask(logits))
+    has_sure_pixel = np.isin(np.arange(1, len(areas) + 1), labels[logits >= SURE])
+    areas = areas * has_sure_pixel
+    count = min(MAX_REGIONS - 1, int((areas >= SMALLEST_REGION).sum()))
+    largest_first = np.argsort(-areas, kind="stable")[:count]
     rank = np.zeros(len(areas) + 1, np.int64)
-    rank[kept + 1] = np.arange(1, len(kept) + 1)
+    rank[largest_first + 1] = np.arange(1, count + 1)
     return rank[labels]
-
-
-def connected_regions(logits: Tensor) -> Tensor:
-    """(B, S, S) -> each pixel's region, largest first; 0 for the ground, specks and regions with no sure pixel."""
-    return torch.from_numpy(np.stack([_regions(frame) for frame in logits.cpu().numpy()])).to(logits.device)

@@ -1,0 +1,103 @@
+"""The birth of slots on foreground that no slot explains.
+
+Unexplained cells are grouped greedily, the largest group first: a cell, with those of its region whose instance offsets
+agree with its own. A group goes to an unseen slot that looks like it, and otherwise to the slot that is least missed.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from worldmodel.perception.encoders.isee.competition import Assignment, SlotCompetition
+from worldmodel.perception.encoders.isee.offsets import offset_affinity
+from worldmodel.perception.encoders.isee.regions import MAX_REGIONS
+from worldmodel.perception.encoders.isee.state import State
+
+SEED_SHARE = 0.5  # The share of a cell's foreground that must be unexplained for a group to form round it.
+NEGLIGIBLE = 0.02  # Cells with less unexplained foreground than this are left out.
+NEW_REGION_SHARE = 0.8  # A region counts as having no slot while this share of it is unexplained.
+
+# Priorities for taking a group. Any slot that recalls it comes before a dead one, and that before a living one.
+DEAD_PRIORITY = 1e5
+RECALL_PRIORITY = 1e6
+PRIORITY_PER_AFFINITY = 1e3
+
+
+class _UnexplainedCells:
+    """The U cells that hold unexplained foreground, from which groups are taken one at a time."""
+
+    def __init__(self, unexplained: Tensor, competition: SlotCompetition) -> None:
+        config = competition.config
+        grid = competition.cells
+        count = int((unexplained > NEGLIGIBLE).sum(-1).max().clamp(min=1))
+        self.left, self.indices = unexplained.topk(count)
+        self.keys = competition.keys.take_along_dim(self.indices[..., None], 1)
+        self._mass = grid.mass.gather(1, self.indices)
+
+        offsets = grid.offsets.take_along_dim(self.indices[..., None], 1)
+        regions = grid.regions.gather(1, self.indices)
+        self._same_region = (regions[:, :, None] == regions[:, None]).float()
+        self._same_object = torch.sigmoid(offset_affinity(offsets, offsets) - config.kin) * self._same_region
+
+        region_masses = grid.mass.new_zeros(len(regions), MAX_REGIONS).scatter_add(1, grid.regions, grid.mass)
+        self._region_mass = region_masses.gather(1, regions)
+        self._least_new = config.least_visible
+        self._least_split = (config.split_share * self._region_mass.sqrt()).clamp(min=config.least_split)
+
+    def largest_group(self) -> tuple[Tensor, Tensor]:
+        """Each clip's largest group, as attention (B, U), and whether (B,) it is large enough for a slot."""
+        left_in_region = (self._same_region @ self.left[..., None])[..., 0]
+        in_new_region = left_in_region > NEW_REGION_SHARE * self._region_mass
+        least_size = torch.where(in_new_region, self._least_new, self._least_split)
+
+        sizes = (self._same_object @ self.left[..., None])[..., 0]
+        eligible = (sizes > least_size) & (self.left > SEED_SHARE * self._mass)
+        size, seed = (sizes * eligible).max(-1)
+        clips = torch.arange(len(seed), device=seed.device)
+        return self._same_object[clips, seed] * self.left, size > 0
+
+
+def births(assignment: Assignment, state: State, competition: SlotCompetition) -> tuple[Tensor, Tensor]:
+    """Give each unexplained object a slot, for as long as some slot is not visible.
+
+    Args:
+        assignment: The competition so far. Slot 0's shares are the unexplained ones.
+        state: The slots after the frame before.
+        competition: The frame.
+
+    Returns:
+        The first attention (B, K, M) of the slots that take up an object, zero for the others; and those among them
+        (B, K) that knew their object before.
+    """
+    corrector = competition.corrector
+    seeds = torch.zeros_like(assignment.shares)
+    returned = torch.zeros_like(state.alive)
+    unexplained = assignment.shares[:, 0] * competition.cells.mass
+    if not (unexplained > SEED_SHARE * competition.cells.mass).any():
+        return seeds, returned
+
+    cells = _UnexplainedCells(unexplained, competition)
+    vacancy = _vacancy(state) * ~assignment.visible
+    slot_keys = corrector.keys(state.appearance)
+    clips = torch.arange(len(seeds), device=seeds.device)
+    for _ in range(vacancy.shape[1]):
+        group, found = cells.largest_group()
+        group_key = F.normalize(group[:, None] @ cells.keys, dim=-1)
+        affinity = corrector.affinity(group_key, slot_keys)[:, 0]
+        recalls = (affinity > competition.config.recall) & state.alive & (vacancy > 0)
+        priority, slot = torch.where(recalls, RECALL_PRIORITY + PRIORITY_PER_AFFINITY * affinity, vacancy).max(-1)
+        taken = found & (priority > 0)
+        if not taken.any():
+            break
+
+        group = group * taken[:, None]
+        seeds[clips[:, None], slot[:, None], cells.indices] += group
+        returned[clips, slot] |= taken & recalls[clips, slot]
+        vacancy[clips, slot] *= ~taken
+        cells.left = cells.left - group
+    return seeds, returned
+
+
+def _vacancy(state: State) -> Tensor:
+    """How readily (B, K) a slot is reused: a dead one first, then the one unseen longest for the time it was seen."""
+    return (state.idle + 1) / (state.seen + 1) + DEAD_PRIORITY * ~state.alive
