@@ -16,29 +16,29 @@ from worldmodel.slots import centres, extents, to_pixels
 
 @given(x=st.integers(0, 100), y=st.integers(0, 100), width=st.integers(6, 27), height=st.integers(6, 27))
 def test_the_position_stream_holds_a_masks_pixel_moments(x, y, width, height):
-    figure = torch.zeros(1, 128, 128, dtype=torch.bool)
-    figure[0, y : y + height, x : x + width] = True
+    foreground = torch.zeros(1, 128, 128, dtype=torch.bool)
+    foreground[0, y : y + height, x : x + width] = True
     grid = make_grid(
         torch.zeros(1, 256, 1),
         torch.zeros(1, 128, 128, 3),
-        connected_regions(20 * figure - 10),
+        connected_regions(20 * foreground - 10),
         torch.zeros(1, 128, 128, 9),
     )
     pose = Corrector.read(grid.mass[:, None], grid.colour, grid)[1][0, 0]
     assert to_pixels(centres(pose), 128, 128).tolist() == pytest.approx(
-        ndimage.center_of_mass(figure[0].numpy())[::-1], abs=0.01
+        ndimage.center_of_mass(foreground[0].numpy())[::-1], abs=0.01
     )
     assert (64 * extents(pose)).tolist() == pytest.approx([width / 12**0.5, height / 12**0.5], abs=0.15)
 
 
 def test_regions_are_ranked_by_size_with_specks_dropped_and_holes_filled():
-    figure = torch.zeros(1, 32, 32, dtype=torch.bool)
-    figure[0, :4, :4] = figure[0, 10:20, 10:20] = figure[0, 30, 30] = True
-    figure[0, 14:16, 14:16] = False
-    assert connected_regions(20 * figure - 10)[0, [0, 15, 30, 8], [0, 15, 30, 8]].tolist() == [2, 1, 0, 0]
+    foreground = torch.zeros(1, 32, 32, dtype=torch.bool)
+    foreground[0, :4, :4] = foreground[0, 10:20, 10:20] = foreground[0, 30, 30] = True
+    foreground[0, 14:16, 14:16] = False
+    assert connected_regions(20 * foreground - 10)[0, [0, 15, 30, 8], [0, 15, 30, 8]].tolist() == [2, 1, 0, 0]
 
 
-def test_doubt_counts_as_figure_only_where_it_is_broad_and_beside_a_sure_part():
+def test_doubt_counts_as_foreground_only_where_it_is_broad_and_beside_a_sure_part():
     logits = torch.full((1, 32, 32), -10.0)
     logits[0, :12, :20], logits[0, :10, :10], logits[0, 20:, 20:] = 0, 5, 1
     assert connected_regions(logits)[0, [5, 5, 11, 25], [5, 15, 5, 25]].tolist() == [1, 1, 0, 0]

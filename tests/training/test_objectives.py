@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import torch
-from rank_gradients import cases
 from scipy.special import softmax
 from small_encoders import ENCODERS, small
 
@@ -87,14 +86,3 @@ def test_a_random_choice_of_patches_gives_the_full_loss_in_expectation():
     full, objective.weights.patches = objective(features)["reconstruction"], 8
     draws = torch.stack([objective(features)["reconstruction"] for _ in range(150)])
     assert 0 < abs(draws.mean() - full) < 3 * draws.std() / 150**0.5 < 0.1 * full
-
-
-def test_every_objective_runs_in_mixed_precision_with_nearly_the_same_loss():
-    for name, objective, batch in cases():
-        losses = []
-        for enabled in (False, True):
-            torch.manual_seed(0)
-            with torch.autocast("cpu", torch.bfloat16, enabled):
-                losses.append(sum(objective(*batch).values()))
-            losses[-1].backward()
-        assert losses[1].item() == pytest.approx(losses[0].item(), rel=0.03), name

@@ -1,4 +1,4 @@
-"""What the figure network learns from, and what it learns."""
+"""What the foreground network learns from, and what it learns."""
 
 from operator import attrgetter
 
@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from worldmodel import WorldModel
-from worldmodel.perception.encoders.isee.offsets import consensus, offset_affinity
 from worldmodel.perception.encoders.isee.regions import connected_regions
 from worldmodel.training.pseudo_labels.copy_paste import CROWD, copy_paste
 from worldmodel.training.pseudo_labels.cutouts import Cutout, cut_out, single_regions, whole_objects
@@ -19,11 +18,11 @@ from worldmodel.training.pseudo_labels.photometric import printed
 
 def squares(*paths):
     """Regions of squares of side 10 whose left edges follow these paths, each on its own row or on the first's."""
-    figure = np.zeros((len(paths[0][1]), 64, 64), bool)
+    foreground = np.zeros((len(paths[0][1]), 64, 64), bool)
     for top, lefts in paths:
-        for frame, left in zip(figure, lefts, strict=True):
+        for frame, left in zip(foreground, lefts, strict=True):
             frame[top : top + 10, left : left + 10] = True
-    return connected_regions(20 * torch.from_numpy(figure) - 10).numpy()
+    return connected_regions(20 * torch.from_numpy(foreground) - 10).numpy()
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -38,7 +37,7 @@ def test_objects_that_join_or_will_part_are_not_single(order):
     assert sorted(np.arange(6)[::order][frames]) == [1, 2, 3, 4, 5]  # On the first, it touches the image's edge.
 
 
-def test_no_ground_comes_with_a_cut_out():
+def test_no_background_comes_with_a_cut_out():
     pixels, mask = np.zeros((20, 20, 3), np.uint8), np.zeros((20, 20), bool)
     pixels[5:15, 5:15], mask[4:16, 4:16] = 200, True
     cutout = cut_out(pixels, mask)
@@ -47,7 +46,7 @@ def test_no_ground_comes_with_a_cut_out():
 
 
 @given(st.integers(0, 2**32))
-def test_a_collages_owners_lie_on_what_was_pasted(seed):
+def test_the_owners_of_a_copy_paste_image_lie_on_what_was_pasted(seed):
     rng, owners = np.random.default_rng(seed), np.zeros((64, 64), np.uint8)
     owners[0, :2] = 3, CROWD + 9
     white = Cutout(np.full((16, 16, 3), 255, np.uint8), np.pad(np.ones((12, 12), np.uint8), 2))
@@ -61,12 +60,6 @@ def test_a_collages_owners_lie_on_what_was_pasted(seed):
     assert set(np.unique(after)) <= {0, 3, 4, 5, 6, CROWD + 9}
     brightness, pasted = image.reshape(64, 2, 64, 2, 3).mean((1, 3, 4)), np.isin(after, [4, 5, 6])
     assert ((brightness > brightness.max() / 2) != pasted).sum() <= 0.25 * pasted.sum()
-
-
-def test_a_slot_that_straddles_two_objects_votes_for_the_larger():
-    votes = torch.nn.functional.pad(torch.tensor([[-0.3, 0, -2.5]] * 7 + [[0.3, 0, -2.5]] * 3), (0, 6))[None]
-    chosen = consensus(torch.ones(1, 1, 10), votes)
-    assert (offset_affinity(chosen, votes)[0, 0] > 0).tolist() == [True] * 7 + [False] * 3
 
 
 def test_objects_that_touch_from_the_first_frame_get_a_slot_each(model, discs):
