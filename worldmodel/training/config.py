@@ -88,7 +88,7 @@ class TrainingConfig:
     encoder_loss: EncoderLoss = field(default_factory=EncoderLoss)
     walker_loss: WalkerLoss = field(default_factory=WalkerLoss)
     dynamics_loss: DynamicsLoss = field(default_factory=DynamicsLoss)
-    mixed_precision: str = "auto"  # 16 bits on a GPU and, for the published form, on a CPU that has bfloat16.
+    mixed_precision: str = "auto"  # 16 bits on a GPU and, for the larger networks, on a CPU that has bfloat16.
 
     def __post_init__(self) -> None:
         check_choice("training.mixed_precision", self.mixed_precision, ("auto", "no", "bf16", "fp16"))
