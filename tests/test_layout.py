@@ -5,7 +5,7 @@ import ast
 import pytest
 from paths import ROOT
 
-PLUMBING = {"devices", "errors", "files", "frames", "images", "ranks", "registry", "schema", "weights"}
+PLUMBING = {"devices", "errors", "files", "frames", "images", "ranks", "registry", "schema", "timing", "weights"}
 TYPES = PLUMBING | {"slots"}
 MODEL = TYPES | {"perception", "dynamics", "control", "planners"}
 API = MODEL | {"folder", "model", "agent", "results", "streaming", "environment"}

@@ -1,53 +1,56 @@
-"""Frames as the model takes them: their form, their size and their rate."""
+"""Frames as the model takes them: uint8 RGB, within a size limit, and stretched to a square.
 
-import math
+`worldmodel.timing` deals with their times.
+"""
 
 import cv2
 import numpy as np
 
 from worldmodel.errors import WorldModelError
 
-MASK_SIZE = 128
-
-MODEL_FPS, FASTEST = 12, 1000
+MASK_SIZE = 128  # The side of the model's masks, in pixels.
+MODEL_FPS = 12  # The model's steps per second.
+HIGHEST_FPS = 1000
 LARGEST_SIDE = 8192
 
 
-def _stride(fps: float) -> float:
-    """Even steps are preferred where they come within 10% of the model's rate."""
-    stride = fps / MODEL_FPS
-    return max(1, round(stride)) if stride < 2 or abs(round(stride) / stride - 1) < 0.1 else stride
-
-
-def step_rate(fps: float) -> float:
-    """How many frames the model sees in a second of a clip."""
-    return fps / _stride(fps)
-
-
-def is_step(frame: int, fps: float) -> bool:
-    """Whether the model sees this frame."""
-    return math.floor(frame / _stride(fps) + 1e-6) > math.floor((frame - 1) / _stride(fps) + 1e-6)
-
-
 def check_size(height: int, width: int, name: object) -> None:
+    """Refuse a picture that is too large. `name` is what the error calls it."""
     if max(height, width) > LARGEST_SIDE:
         raise WorldModelError(f"{name} is {width} x {height} pixels; the limit is {LARGEST_SIDE} on a side")
 
 
 def check_rate(fps: float) -> float:
-    if not 0 < fps <= FASTEST:
-        raise WorldModelError(f"the frame rate must be above 0 and at most {FASTEST}, not {fps:g}")
+    """Return a frame rate, or refuse it if no video could have it."""
+    if not 0 < fps <= HIGHEST_FPS:
+        raise WorldModelError(f"the frame rate must be above 0 and at most {HIGHEST_FPS}, not {fps:g}")
     return fps
 
 
 def check_frames(frames: np.ndarray, name: object = "frames") -> np.ndarray:
+    """Return uint8 RGB frames (T, H, W, 3), and refuse any other array. `name` is what the error calls it."""
     if frames.ndim != 4 or frames.shape[-1] != 3 or frames.dtype != np.uint8 or not frames.size:
         raise WorldModelError(f"{name} must hold uint8 RGB frames (T, H, W, 3), not {frames.dtype} {frames.shape}")
     check_size(frames.shape[1], frames.shape[2], name)
     return frames
 
 
+def stretch(frame: np.ndarray, width: int, height: int) -> np.ndarray:
+    """Resize one frame (H, W, 3) to (height, width, 3)."""
+    shrinks = frame.shape[0] >= height and frame.shape[1] >= width
+    method = cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC
+    return cv2.resize(np.ascontiguousarray(frame), (width, height), interpolation=method)
+
+
+def shrink(frame: np.ndarray, longest_side: int) -> np.ndarray:
+    """Scale a frame (H, W, 3) down, in its own proportions, until neither side is over `longest_side`."""
+    height, width = frame.shape[:2]
+    scale = longest_side / max(height, width)
+    if scale >= 1:
+        return frame
+    return stretch(frame, max(1, round(width * scale)), max(1, round(height * scale)))
+
+
 def resize(frames: np.ndarray, size: int) -> np.ndarray:
-    """Stretch frames (T, H, W, 3) to a square."""
-    method = cv2.INTER_AREA if min(frames.shape[1:3]) >= size else cv2.INTER_CUBIC
-    return np.stack([cv2.resize(np.ascontiguousarray(frame), (size, size), interpolation=method) for frame in frames])
+    """Stretch frames (T, H, W, 3) to squares (T, size, size, 3)."""
+    return np.stack([stretch(frame, size, size) for frame in frames])

@@ -8,12 +8,15 @@ import torch
 from scipy import ndimage
 
 from worldmodel.errors import WorldModelError
-from worldmodel.frames import check_frames, is_step
+from worldmodel.frames import check_frames
 from worldmodel.perception.tracker import Observation
 from worldmodel.results import Tracks
 from worldmodel.slots import to_pixels
+from worldmodel.timing import StepChooser, with_next, with_times
 
 BATCH = 8  # Steps encoded at once. The frames between them wait in memory.
+BATCH_BYTES = 64 << 20  # Fewer steps are encoded at once where those frames would take more than this.
+Timed = tuple[float, np.ndarray]  # A frame with its time in seconds.
 EDGE = 120  # Of 255; just under half, so that no gap opens between touching masks.
 
 
@@ -50,17 +53,20 @@ def _between(earlier: Tracks, later: Tracks, part: float, width: int, height: in
     return near._replace(masks=enlarge(near.masks, width, height, shifts), centres=centres)
 
 
-def _batches(frames: Iterable[np.ndarray], fps: float) -> Iterator[list[list[np.ndarray]]]:
+def _batches(frames: Iterable[np.ndarray], fps: float) -> Iterator[list[list[Timed]]]:
     """Runs of frames that each end with one for the model: its steps, and the last frame."""
-    runs: list[list[np.ndarray]] = [[]]
+    runs: list[list[Timed]] = [[]]
     shape = None
-    for index, frame in enumerate(frames):
-        frame = check_frames(np.array(frame)[None])[0]  # A copy, since a camera may refill its buffer.
+    chooser = StepChooser()
+    # Frames are copied, since a camera may refill its buffer.
+    copies = ((time, np.array(frame, subok=True)) for time, frame in with_times(frames, fps))
+    for index, ((time, frame), following) in enumerate(with_next(copies)):
+        check_frames(frame[None])
         if frame.shape != (shape := shape or frame.shape):
             raise WorldModelError(f"frame {index} has the shape {frame.shape}, and the first has {shape}")
-        runs[-1].append(frame)
-        if is_step(index, fps):
-            if len(runs) == BATCH:
+        runs[-1].append((time, frame))
+        if chooser.is_step(time, following[0] if following else None):
+            if len(runs) == BATCH or sum(map(len, runs)) * frame.nbytes > BATCH_BYTES:
                 yield runs
                 runs = []
             runs.append([])
@@ -75,10 +81,11 @@ def stream_tracks(
     encode: Callable[[np.ndarray], Observation], frames: Iterable[np.ndarray], fps: float
 ) -> Iterator[tuple[np.ndarray, Tracks]]:
     """Each frame with its tracks, which have no time axis. `encode` goes on from the frames that it was last given."""
-    earlier = None
+    earlier, began = None, -np.inf
     for runs in _batches(frames, fps):
-        height, width = runs[0][0].shape[:2]
-        for run, step in zip(runs, _steps(encode(np.stack([run[-1] for run in runs])), width, height), strict=True):
-            for number, frame in enumerate(run, 1):
-                yield frame, _between(earlier or step, step, number / len(run), width, height)
-            earlier = step
+        height, width = runs[0][0][1].shape[:2]
+        for run, step in zip(runs, _steps(encode(np.stack([run[-1][1] for run in runs])), width, height), strict=True):
+            for time, frame in run:
+                part = 1 - (run[-1][0] - time) / (run[-1][0] - began)
+                yield frame, _between(earlier or step, step, part, width, height)
+            earlier, began = step, run[-1][0]

@@ -1,15 +1,14 @@
-"""A command's output folder."""
+"""Writing a command's results into its output folder, where nothing is ever overwritten."""
 
 from argparse import Namespace
 from collections.abc import Callable
 from functools import wraps
-from itertools import count
 from pathlib import Path
 from typing import Any, ParamSpec
 
 import numpy as np
 
-from worldmodel import ranks
+from worldmodel import outputs, ranks
 from worldmodel.cli.settings import Settings, as_yaml
 from worldmodel.files import atomic, write_bytes, write_json
 from worldmodel.frames import MODEL_FPS
@@ -17,7 +16,7 @@ from worldmodel.viz.report import Report, write_report
 from worldmodel.viz.video import write_video
 
 P = ParamSpec("P")
-ALWAYS = ("result.json", "config.yaml", "report.html")
+SUMMARIES = (outputs.RESULT, outputs.CONFIG, outputs.REPORT)  # They describe one run, so they move with its files.
 
 
 def leading(write: Callable[P, None]) -> Callable[P, None]:
@@ -31,28 +30,38 @@ def leading(write: Callable[P, None]) -> Callable[P, None]:
     return guarded
 
 
+def check_out(arguments: Namespace) -> None:
+    """Refuse, before any work, a command whose results would overwrite a file of the user's."""
+    names = [outputs.RESULT, outputs.CONFIG, *outputs.FILES.get(arguments.command, ())]
+    wants_gif = getattr(arguments, "gif", False)
+    outputs.check_free(arguments.out, [name for name in names if wants_gif or not name.endswith(".gif")])
+
+
 @leading
 def set_aside(folder: Path, *names: str) -> None:
-    """Move what an earlier run wrote to `previous/N`, so that nothing is overwritten."""
-    if present := [folder / name for name in (*names, *ALWAYS) if (folder / name).exists()]:
-        shelf = next(path for number in count(1) if not (path := folder / "previous" / str(number)).exists())
-        shelf.mkdir(parents=True)
-        for path in present:
-            path.rename(shelf / path.name)
+    """Make way for these files: move what an earlier run wrote to `previous/N`, and reserve their names."""
+    outputs.set_aside(folder, [*names, *SUMMARIES])
+    outputs.reserve(folder, names)
 
 
 def write_arrays(path: Path, **arrays: Any) -> None:
+    """Write a compressed `.npz` file."""
     with atomic(path) as partial:
         np.savez_compressed(partial, **arrays)
 
 
 def write_recording(arguments: Namespace, pages: list[np.ndarray], **arrays: np.ndarray) -> Path:
-    """`COMMAND.npz`, `COMMAND.mp4` and, if asked, `COMMAND.gif`. Returns the MP4's path."""
+    """Write `arrays` to `COMMAND.npz`, and `pages` to `COMMAND.mp4` and, if asked, `COMMAND.gif`.
+
+    Returns:
+        The MP4's path.
+    """
     arrays_file, video, gif = (arguments.out / f"{arguments.command}.{suffix}" for suffix in ("npz", "mp4", "gif"))
     set_aside(arguments.out, arrays_file.name, video.name, gif.name)
     write_arrays(arrays_file, **arrays)
-    for path in (video, gif) if arguments.gif else (video,):
-        write_video(path, pages, MODEL_FPS)
+    write_video(video, pages, MODEL_FPS)
+    if arguments.gif:
+        write_video(gif, pages, MODEL_FPS)
     return video
 
 
@@ -60,8 +69,11 @@ def write_recording(arguments: Namespace, pages: list[np.ndarray], **arrays: np.
 def write_result(
     arguments: Namespace, settings: Settings, result: dict[str, Any], report: Report | None = None
 ) -> None:
-    set_aside(arguments.out)
-    write_bytes(arguments.out / "config.yaml", as_yaml(settings).encode())
-    write_json(arguments.out / "result.json", {"command": arguments.command_line, **result})
+    """End a run: write `config.yaml`, `result.json` and any `report.html`, and record all its files as ours."""
+    folder = arguments.out
+    set_aside(folder, *SUMMARIES)
+    write_bytes(folder / outputs.CONFIG, as_yaml(settings).encode())
+    write_json(folder / outputs.RESULT, {"command": arguments.command_line, **result})
     if report:
-        write_report(arguments.out / "report.html", f"worldmodel {arguments.command}", arguments.command_line, report)
+        write_report(folder / outputs.REPORT, f"worldmodel {arguments.command}", arguments.command_line, report)
+    outputs.seal(folder)

@@ -19,9 +19,10 @@ from worldmodel.data.readers import find_clips
 from worldmodel.data.store import Store
 from worldmodel.errors import WorldModelError
 from worldmodel.folder import DEFAULT_MODEL
-from worldmodel.frames import MODEL_FPS, step_rate
+from worldmodel.frames import MODEL_FPS
 from worldmodel.model import CONTEXT, WorldModel
 from worldmodel.perception.backbones import Backbone, BackboneConfig, build_backbone
+from worldmodel.timing import step_rate
 
 Scene = tuple[np.ndarray, np.ndarray | None]
 SceneKey = tuple[str, str, int, int]  # The family, the split, the seed and the number of frames.

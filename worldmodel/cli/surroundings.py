@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 
-from worldmodel import ranks
+from worldmodel import outputs, ranks
+from worldmodel.cli.output import check_out
 from worldmodel.devices import choose_device
 from worldmodel.errors import WorldModelError
 from worldmodel.files import occupied
@@ -25,6 +26,9 @@ def surroundings(arguments: Namespace) -> Iterator[None]:
             stack.enter_context(redirect_stdout(stack.enter_context(Path(os.devnull).open("w"))))
         elif arguments.command not in ("info", "sweep"):  # Sweeps take turns, and may run side by side.
             stack.enter_context(occupied(arguments.out))
+            stack.callback(outputs.seal, arguments.out)  # Also what a failed run wrote.
+        if arguments.command not in ("info", "convert", "track"):  # `track` checks the folder of each clip.
+            check_out(arguments)
         ranks.wait()
         yield
         ranks.wait()

@@ -15,10 +15,11 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 
+from worldmodel import outputs
 from worldmodel.cli import sources
 from worldmodel.cli.analyse import write_pictures
 from worldmodel.cli.labelled import labelled, training_boxes
-from worldmodel.cli.output import set_aside, write_result
+from worldmodel.cli.output import SUMMARIES, write_result
 from worldmodel.cli.settings import CONFIGS, Settings, combinations, load_settings, with_preset
 from worldmodel.data.caching import cache_slots
 from worldmodel.data.store import Store
@@ -128,8 +129,12 @@ def _as_hydra_program(words: list[str], folder: Path) -> Iterator[None]:
 def _compare(out: Path) -> None:
     comparison = Comparison([read_json(path) for path in sorted(out.glob("runs/*/*/result.json"))])
     if comparison.variants:
-        for name, content in comparison.files().items():
-            write_bytes(out / name, content)
+        files = comparison.files()
+        with turn(out / "work" / "table"):
+            outputs.reserve(out, files)
+            for name, content in files.items():
+                write_bytes(out / name, content)
+            outputs.seal(out)
         print(comparison.markdown(), f"table and plots: {out}", sep="\n")
 
 
@@ -140,7 +145,7 @@ def run(arguments: Namespace) -> None:
     for combination in combinations([word for word in words if not word.lstrip("+").startswith("hydra")]):
         load_settings(combination)  # A mistake is reported before the first run, and not after hours.
     if not (record := arguments.out / "work" / "sweep.json").exists():
-        set_aside(arguments.out, "table.md", "table.csv", "scores.png", "disagreement.png")
+        outputs.set_aside(arguments.out, [*outputs.FILES["sweep"], *SUMMARIES])
     claim(record, {flag: str(getattr(arguments, flag)) for flag in INPUTS})
 
     def job(composed: DictConfig) -> None:

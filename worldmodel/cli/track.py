@@ -10,7 +10,7 @@ import numpy as np
 from tqdm import tqdm
 
 from worldmodel.cli import sources
-from worldmodel.cli.output import set_aside, write_result
+from worldmodel.cli.output import check_out, set_aside, write_result
 from worldmodel.cli.settings import Settings, load_settings
 from worldmodel.data.spool import spool
 from worldmodel.evaluation.summary import summarise
@@ -28,6 +28,7 @@ FILES = ("tracks.npz", "tracks.mp4", "evidence.png")
 def _track(
     arguments: Namespace, settings: Settings, model: WorldModel, frames: Iterable[np.ndarray], fps: float
 ) -> None:
+    check_out(arguments)
     tracked = model.stream(frames, fps)
     arrays, video, picture = (arguments.out / name for name in FILES)
     paint, plot, objects, held = TrackPainter(), EvidencePlot(), Counter[int](), Counter[int]()

@@ -7,36 +7,62 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import IO
 
 import numpy as np
 
 from worldmodel.files import atomic
 
+COMPRESSION_LEVEL = 1  # The fastest.
+
+
+class _GrowingArray:
+    """An array whose rows wait, compressed, in a temporary file."""
+
+    def __init__(self, file: IO[bytes], first_row: np.ndarray) -> None:
+        self._file = file
+        self._rows = gzip.GzipFile("", "wb", COMPRESSION_LEVEL, file)
+        self._dtype = first_row.dtype
+        self._row_shape = first_row.shape
+        self._length = 0
+
+    def append(self, row: np.ndarray) -> None:
+        self._rows.write(row.tobytes())
+        self._length += 1
+
+    def close(self) -> None:
+        self._rows.close()
+
+    def write_npy(self, target: IO[bytes]) -> None:
+        """Write all the rows in NumPy's format. No more can be added."""
+        self.close()
+        header = {"descr": self._dtype.str, "fortran_order": False, "shape": (self._length, *self._row_shape)}
+        np.lib.format.write_array_header_1_0(target, header)
+        self._file.seek(0)
+        with gzip.open(self._file) as rows:
+            shutil.copyfileobj(rows, target)
+
 
 @contextmanager
 def spool(path: Path) -> Iterator[Callable[[Mapping[str, np.ndarray]], None]]:
-    """Yield a function that adds one row to each array. The file appears when the block ends."""
+    """Yield a function that adds one row to each named array. The file appears when the block ends without a fault."""
     path.parent.mkdir(parents=True, exist_ok=True)
+    arrays: dict[str, _GrowingArray] = {}
     with ExitStack() as stack:
-        streams: dict[str, gzip.GzipFile] = {}
-        headers: dict[str, dict[str, object]] = {}
-        files, count = {}, 0
 
-        def add(row: Mapping[str, np.ndarray]) -> None:
-            nonlocal count
-            count += 1
-            for name, values in row.items():
-                if name not in streams:
-                    files[name] = stack.enter_context(TemporaryFile(dir=path.parent))
-                    streams[name] = stack.enter_context(gzip.GzipFile("", "wb", 1, files[name]))
-                streams[name].write(values.tobytes())
-                headers[name] = {"descr": values.dtype.str, "fortran_order": False, "shape": (count, *values.shape)}
+        def add(rows: Mapping[str, np.ndarray]) -> None:
+            for name, row in rows.items():
+                if name not in arrays:
+                    file = stack.enter_context(TemporaryFile(dir=path.parent))
+                    arrays[name] = _GrowingArray(file, row)
+                    stack.callback(arrays[name].close)
+                arrays[name].append(row)
 
         yield add
-        with atomic(path) as partial, zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-            for name, stream in streams.items():
-                stream.close()
-                files[name].seek(0)
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member, gzip.open(files[name]) as rows:
-                    np.lib.format.write_array_header_1_0(member, headers[name])
-                    shutil.copyfileobj(rows, member)
+        with (
+            atomic(path) as partial,
+            zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=COMPRESSION_LEVEL) as archive,
+        ):
+            for name, array in arrays.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    array.write_npy(member)

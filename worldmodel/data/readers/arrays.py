@@ -4,33 +4,54 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 
-from worldmodel.data.clips import Clip, Lazy
+from worldmodel.data.clips import Clip, Lazy, Picture
+from worldmodel.data.readers.masks import merge_layers
 from worldmodel.errors import WorldModelError
 from worldmodel.files import digest
-from worldmodel.images import rgb
+from worldmodel.images import bit_depth, to_rgb
 
 SUFFIXES = (".npz", ".npy")
+FRAME_NAMES = ("frames", "video", "arr_0")  # The last is what np.savez calls an array that is given no name.
+MASK_NAMES = ("masks", "segmentations")
+MOST_CHANNELS = 4
 
 
-def frames_in(array: np.ndarray, name: object) -> Iterator[Lazy]:
-    shaped = array.ndim in (3, 4) and (array.shape[-1] <= 4) == (array.ndim == 4)
-    if not (shaped and array.size and array.dtype.kind == "u" and array.itemsize <= 2):
+def frames_in(array: np.ndarray, name: object) -> list[Picture]:
+    """The frames of a uint8 or uint16 array (T, H, W) or (T, H, W, C). `name` is what errors call it."""
+    is_grey = array.ndim == 3 and array.shape[-1] > MOST_CHANNELS
+    has_channels = array.ndim == 4 and array.shape[-1] <= MOST_CHANNELS
+    has_fixed_range = array.dtype.kind == "u" and array.itemsize <= 2
+    if not ((is_grey or has_channels) and has_fixed_range and array.size):
         raise WorldModelError(f"{name} must hold uint8 RGB frames (T, H, W, 3), not {array.dtype} {array.shape}")
-    return (partial(rgb, frame) for frame in array)
+    depth = cache(partial(bit_depth, array))
+    return [Picture(partial(to_rgb, frame, depth)) for frame in array]
 
 
-def masks_in(array: np.ndarray | None, name: object) -> Iterator[Lazy] | None:
-    if array is None:
-        return None
-    array = array[..., 0] if array.shape[3:] == (1,) else array
-    if array.ndim != 3 or array.dtype.kind not in "uib":
-        raise WorldModelError(f"the masks in {name} must be integers (T, H, W), not {array.dtype} {array.shape}")
-    return (mask.view for mask in array)
+def masks_in(array: np.ndarray, name: object) -> list[Lazy]:
+    """The masks in an array of ids (T, H, W) or (T, H, W, 1), or of binary layers (T, H, W, instances)."""
+    if array.shape[3:] == (1,):
+        array = array[..., 0]
+    is_integer = array.dtype.kind in "uib"
+    if is_integer and array.ndim == 3:
+        return [mask.view for mask in array]
+    if is_integer and array.ndim == 4 and array.max(initial=0) <= 1:
+        return _layered_masks(array.astype(bool))
+    raise WorldModelError(
+        f"the masks in {name} must be integers (T, H, W) or binary (T, H, W, instances), "
+        f"not {array.dtype} {array.shape}"
+    )
+
+
+def _layered_masks(layers: np.ndarray) -> list[Lazy]:
+    """Where the layers (T, H, W, K) cover every pixel, the first is the background's."""
+    first_id = 0 if layers.any(-1).all() else 1
+    ids = range(first_id, first_id + layers.shape[-1])
+    return [partial(merge_layers, np.moveaxis(frame, -1, 0), ids) for frame in layers]
 
 
 @contextmanager
@@ -38,13 +59,12 @@ def _reading(path: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise WorldModelError(
-            f"cannot read {path}: {getattr(error, 'strerror', None) or 'not a whole NumPy file'}"
-        ) from error
+        reason = getattr(error, "strerror", None) or "not a whole NumPy file"
+        raise WorldModelError(f"cannot read {path}: {reason}") from error
 
 
 def stored(path: Path, *names: str) -> np.ndarray | None:
-    """A `.npy` file's array, or the first of these arrays that a `.npz` file has."""
+    """A `.npy` file's array, or the first of these arrays that a `.npz` file has, or None."""
     with _reading(path):
         loaded = np.load(path, mmap_mode="r")
         if isinstance(loaded, np.ndarray):
@@ -60,16 +80,21 @@ def array_names(path: Path) -> list[str]:
 
 
 def read_array(path: Path, *names: str) -> np.ndarray:
-    if (array := stored(path, *names)) is None:
+    """As `stored`, but a file that has none of these arrays is refused."""
+    array = stored(path, *names)
+    if array is None:
         raise WorldModelError(f"{path} has no array named {names[0]!r}")
     return array
 
 
 def array_clip(path: Path, name: str) -> Clip:
-    def masks() -> Iterator[Lazy] | None:
-        return masks_in(stored(path, "masks", "segmentations"), path) if path.suffix.lower() == ".npz" else None
+    """The clip in a `.npy` or `.npz` file."""
 
-    # "arr_0" is what np.savez calls an array that is given no name.
-    return Clip(
-        name, lambda: frames_in(read_array(path, "frames", "video", "arr_0"), path), partial(digest, path), masks=masks
-    )
+    def pictures() -> list[Picture]:
+        return frames_in(read_array(path, *FRAME_NAMES), path)
+
+    def masks() -> list[Lazy] | None:
+        array = stored(path, *MASK_NAMES) if path.suffix.lower() == ".npz" else None
+        return None if array is None else masks_in(array, path)
+
+    return Clip(name, pictures, partial(digest, path), masks=masks)

@@ -125,6 +125,16 @@ def test_webdataset_shards(tmp_path, suffix):
             list(find_clips(tmp_path))
 
 
+@pytest.mark.parametrize("has_background", [False, True])
+def test_videosaurs_youtube_vis(tmp_path, has_background):
+    with webdataset.TarWriter(str(tmp_path / "ytvis-validation-000000.tar")) as writer:
+        for number, (video, masks) in enumerate(zip(VIDEOS, MASKS, strict=True)):
+            layers = masks[..., None] == ([0, 1, 2] if has_background else [1, 2])
+            writer.write({"__key__": str(number), "video.npy": video, "segmentations.npy": layers.astype(np.uint8)})
+    assert_holds(find_clips(tmp_path))
+    assert next(find_clips(tmp_path)).times() == pytest.approx([0, 1 / 6, 2 / 6])
+
+
 def palette_png(path, mask):
     path.parent.mkdir(parents=True, exist_ok=True)
     image = Image.fromarray(mask)
