@@ -7,12 +7,13 @@ from itertools import count, islice
 import av
 import numpy as np
 import pytest
+from clip_files import encode
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from scipy import ndimage
 
-from worldmodel import WorldModelError
+from worldmodel import WorldModelError, find_clips
 from worldmodel.cli import main
 from worldmodel.data.spool import spool
 from worldmodel.streaming import enlarge
@@ -46,6 +47,17 @@ def test_frames_between_the_models_steps_are_interpolated(model, discs):
     (slot,) = np.flatnonzero(tracks.is_object[0])
     assert np.abs(tracks.centres[:, slot] - path).max() < 1.5
     assert np.abs([ndimage.center_of_mass(mask == slot)[::-1] for mask in tracks.masks] - path).max() < 1.5
+
+
+def test_shrunk_frames_at_a_variable_rate_are_tracked_in_the_inputs_pixels(model, discs, tmp_path):
+    milliseconds = np.array([0, 10, 20, 90, 100, 170, 180, 250])
+    path = np.array([40, 90]) + milliseconds[:, None] * [0.2, 0]
+    frames = np.stack([discs([place]) for place in path]).repeat(2, 1).repeat(2, 2)
+    (tmp_path / "a.mov").write_bytes(encode(frames, "mov", "png", 100, milliseconds=milliseconds))
+    (clip,) = find_clips(tmp_path)
+    rows = [tracks for _, tracks in model.stream(clip.frames(longest_side=224), clip.fps)]
+    assert rows[0].masks.shape == (448, 448)
+    assert np.abs([tracks.centres[tracks.is_object][0] for tracks in rows] - (2 * path + 0.5)).max() < 3
 
 
 def test_what_runs_out_of_the_image_and_never_changes_is_scenery_once_something_moves(model, discs):
@@ -100,6 +112,7 @@ def test_the_command_writes_tracks_a_video_and_a_plot(tmp_path, capsys):
     assert main(["track", "permanence.walker=true", str(tmp_path / "a=b é.mp4"), "--out", str(out)]) == 0
     with np.load(out / "tracks.npz") as tracks:
         assert (tracks["masks"].shape, tracks["centres"].shape) == ((52, 180, 240), (52, 16, 2))
+        assert tracks["times"] == pytest.approx(np.arange(52) / 24)
         slot = tracks["masks"][0, 120, 60]
         assert tracks["held"][38, slot] and tracks["is_object"][38, slot]
         assert tracks["centres"][38, slot] == pytest.approx([ball[19], 120], abs=12)

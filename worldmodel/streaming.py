@@ -12,7 +12,7 @@ from worldmodel.frames import check_frames
 from worldmodel.perception.tracker import Observation
 from worldmodel.results import Tracks
 from worldmodel.slots import to_pixels
-from worldmodel.timing import StepChooser, with_next, with_times
+from worldmodel.timing import StepChooser, input_size, with_next, with_times
 
 BATCH = 8  # Steps encoded at once. The frames between them wait in memory.
 BATCH_BYTES = 64 << 20  # Fewer steps are encoded at once where those frames would take more than this.
@@ -83,7 +83,7 @@ def stream_tracks(
     """Each frame with its tracks, which have no time axis. `encode` goes on from the frames that it was last given."""
     earlier, began = None, -np.inf
     for runs in _batches(frames, fps):
-        height, width = runs[0][0][1].shape[:2]
+        width, height = input_size(runs[0][0][1])
         for run, step in zip(runs, _steps(encode(np.stack([run[-1][1] for run in runs])), width, height), strict=True):
             for time, frame in run:
                 part = 1 - (run[-1][0] - time) / (run[-1][0] - began)

@@ -59,6 +59,7 @@ class Frame(_Annotated):
         if isinstance(source, Frame):
             self.time = source.time
             self.fps = source.fps
+            self.input_size = source.input_size if self.shape == source.shape else None
 
 
 class Steps(_Annotated):
@@ -104,6 +105,13 @@ def with_times(frames: Iterable[np.ndarray], fps: float | None = None) -> Iterat
             yield frame.time, frame
         else:
             yield index / (fps or MODEL_FPS), frame
+
+
+def input_size(frame: np.ndarray) -> tuple[int, int]:
+    """The width and height of a frame in its clip, whether or not it was shrunk on reading."""
+    if isinstance(frame, Frame) and frame.input_size:
+        return frame.input_size
+    return frame.shape[1], frame.shape[0]
 
 
 def times_of(frames: np.ndarray, fps: float = MODEL_FPS) -> np.ndarray:

@@ -23,6 +23,7 @@ from worldmodel.viz.tracks import TrackPainter
 from worldmodel.viz.video import write_video
 
 FILES = ("tracks.npz", "tracks.mp4", "evidence.png")
+LONGEST_SIDE = 1280  # Larger frames are shrunk as they are read. The tracks keep the input's size.
 
 
 def _track(
@@ -37,7 +38,7 @@ def _track(
     def pages() -> Iterator[np.ndarray]:
         nonlocal count
         for frame, tracks in tqdm(tracked, "track", unit="frame"):
-            add(tracks._asdict())
+            add(tracks._asdict() | {"times": np.array(getattr(frame, "time", count / fps))})
             plot.add(tracks)
             objects.update(np.flatnonzero(tracks.is_object).tolist())
             held.update(np.flatnonzero(tracks.held).tolist())
@@ -71,4 +72,4 @@ def run(arguments: Namespace) -> None:
     for clip in chain(ahead, clips):
         inner = [part for part in clip.name.split("/") if part != ".."] if ahead[1:] else []
         own = Namespace(**vars(arguments) | {"out": arguments.out.joinpath(*inner)})
-        _track(own, settings, model, clip.frames(), clip.fps)
+        _track(own, settings, model, clip.frames(longest_side=LONGEST_SIDE), clip.fps)

@@ -18,7 +18,7 @@ class TrackPainter:
         self._areas: dict[int, float] = {}
 
     def __call__(self, frame: np.ndarray, tracks: Tracks) -> np.ndarray:
-        own = np.array(frame.shape[1::-1])
+        own = np.array(tracks.masks.shape[::-1])  # The frame may have been shrunk.
         size = 2 * np.ceil(own * own.max().clip(SHORTEST, LONGEST) / own.max() / 2).astype(int)
         page = cv2.resize(frame, size.tolist(), interpolation=cv2.INTER_AREA if size[0] < own[0] else cv2.INTER_LINEAR)
         masks = cv2.resize(tracks.masks, size.tolist(), interpolation=cv2.INTER_NEAREST_EXACT)
