@@ -78,6 +78,12 @@ def test_a_folder_with_no_manifest_is_known_by_its_results(tmp_path):
     assert "control.mp4" in outputs.written_in(tmp_path / "previous/1")
 
 
+def test_a_sweep_with_no_manifest_is_known_by_its_work(tmp_path):
+    for name in ("work/sweep.json", "table.csv", "table.md", "result.json", "plan.mp4"):
+        put(tmp_path / name, {})
+    assert outputs.written_in(tmp_path) == {"table.csv", "table.md", "result.json"}
+
+
 def test_another_programs_result_claims_nothing(tmp_path):
     put(tmp_path / "result.json", {"command": "python plan"})
     put(tmp_path / "config.yaml", b"mine")

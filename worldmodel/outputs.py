@@ -123,7 +123,7 @@ def _unlisted_results(folder: Path) -> list[Path]:
         return []
 
     names = {CONFIG, *(name for command in runs.values() for name in FILES.get(command, ()))}
-    if _command_of(folder / RESULT):
+    if _command_of(folder / RESULT) or runs.get(folder / "table.csv") == "sweep":
         names.add(RESULT)
     finished = max(file.stat().st_mtime for file in runs) + COPY_SECONDS
     files = [folder / name for name in sorted(names)]

@@ -22,11 +22,18 @@ from worldmodel.perception.encoders.base import Trajectory
 
 
 def test_a_sweep_shares_its_work_resumes_and_adds_to_one_table(run, refusal, tabletop):
-    np.savez("clip.npz", frames=tabletop.frames[:12], masks=tabletop.masks[:12])
-    line = "sweep --data clip.npz --out my$sweep preset=tiny"
+    Path("clips").mkdir()
+    line = "sweep --data clips --out my$sweep preset=tiny"
+    np.savez("clips/a.npz", frames=tabletop.frames[:12], masks=tabletop.masks[:12])
+    assert "too few clips to hold one out" in refusal(line)
+    np.savez("clips/b.npz", frames=tabletop.frames[12:], masks=tabletop.masks[12:])
     run(f"{line} encoder=slotcontrast,slotcontrast-ten --seeds 2")
     out = Path("my$sweep")
     assert [len(list(out.glob(f"work/{kind}-*"))) for kind in ("features", "encoder")] == [1, 2]
+    cached = {
+        kind: [path.name[0] for path in out.glob(f"work/{kind}-*/**/*.pixels.npy")] for kind in ("features", "labelled")
+    }
+    assert cached == {"features": ["a"], "labelled": ["b"]}
     finished = {path: path.stat().st_mtime_ns for path in out.glob("runs/*/*/result.json")}
     run(f"{line} encoder=slotcontrast,compact")
     assert len(finished) == 4
@@ -39,7 +46,7 @@ def test_a_sweep_shares_its_work_resumes_and_adds_to_one_table(run, refusal, tab
     with pytest.raises(WorldModelError, match="position changes"):
         WorldModel.load(next(out.glob("runs/*action=slot*/seed0"))).plan(tabletop.frames)
     assert "did you mean" in refusal(f"{line} encoder=isee training.encoder.step=3,4")
-    assert "data was clip.npz" in refusal("sweep --data other.npz --out my$sweep preset=tiny")
+    assert "data was clips" in refusal("sweep --data other.npz --out my$sweep preset=tiny")
 
 
 def test_a_start_from_true_boxes_is_labelled_and_only_scored(run, refusal, tabletop):

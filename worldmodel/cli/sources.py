@@ -15,7 +15,7 @@ import torch
 from worldmodel.cli.settings import ScenesConfig, Settings
 from worldmodel.data.caching import ClipSource, cache_features
 from worldmodel.data.clips import Clip, Lazy
-from worldmodel.data.readers import find_clips
+from worldmodel.data.readers import find_clips, splits
 from worldmodel.data.store import Store
 from worldmodel.errors import WorldModelError
 from worldmodel.folder import DEFAULT_MODEL
@@ -79,6 +79,8 @@ def scene(family: str, split: str, seed: int, frames: int = 24, masks: bool = Fa
 def clips(arguments: Namespace) -> Iterator[Clip]:
     """The clips of the data that `--split` and `--clip` choose, at most `--episodes` of them."""
     found = find_clips(arguments.data, arguments.split, arguments.fps, arguments.usual_split)
+    if hasattr(arguments, "held_out"):  # A sweep divides data that has no split to score on.
+        found = splits.share(found, arguments.held_out)
     chosen = (clip for clip in found if _is_named(clip.name, arguments.clip or "*"))
     if (first := next(chosen, None)) is None:
         raise WorldModelError(f"{arguments.data} has no clip{f' named {arguments.clip}' if arguments.clip else 's'}")

@@ -7,6 +7,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
+from itertools import islice
 from pathlib import Path
 from typing import cast
 
@@ -22,6 +23,7 @@ from worldmodel.cli.labelled import labelled, training_boxes
 from worldmodel.cli.output import SUMMARIES, write_result
 from worldmodel.cli.settings import CONFIGS, Settings, combinations, load_settings, with_preset
 from worldmodel.data.caching import cache_slots
+from worldmodel.data.readers import find_clips, held_out_split
 from worldmodel.data.store import Store
 from worldmodel.devices import choose_device
 from worldmodel.errors import WorldModelError
@@ -77,11 +79,20 @@ def _encoder(arguments: Namespace, settings: Settings, features: Store, run: Run
     return perception.requires_grad_(False)
 
 
-def _scored(arguments: Namespace, clips: int) -> Namespace:
-    """The flags with which `analyse` would choose the clips that are scored."""
-    data = arguments.score_on or (arguments.data if arguments.data and not Store.kind(arguments.data) else None)
-    flags = {"data": data, "split": None, "clip": None, "usual_split": "validation", "seed": 0, "episodes": clips}
-    return Namespace(**vars(arguments) | flags)
+def _divide(arguments: Namespace) -> tuple[Namespace, Namespace]:
+    """The flags that choose the clips to train on, and those that choose other clips to score."""
+    training = vars(arguments) | {"seed": 0}  # Every seed sees the same clips.
+    scored = training | {"data": arguments.score_on, "split": None, "clip": None, "usual_split": "validation"}
+    data = arguments.data
+    scores_own_clips = data and not Store.kind(data) and (arguments.score_on or data).resolve() == data.resolve()
+    if scores_own_clips:
+        scored |= {"data": data, "split": held_out_split(data, arguments.split)}
+    if scores_own_clips and scored["split"] is None:
+        if len(list(islice(find_clips(data, arguments.split, usual_split="train"), 2))) < 2:
+            raise WorldModelError(f"{data} has too few clips to hold one out for scoring; add more, or give --score-on")
+        training |= {"held_out": False}
+        scored |= {"held_out": True, "split": arguments.split, "usual_split": "train"}
+    return Namespace(**training), Namespace(**scored)
 
 
 def _job(arguments: Namespace, settings: Settings, words: list[str]) -> None:
@@ -95,8 +106,9 @@ def _job(arguments: Namespace, settings: Settings, words: list[str]) -> None:
             return
         print(f"{label}, seed {seed}", flush=True)
         backbone = sources.backbone_loader(arguments, config := settings.perception.backbone, device)
-        test = labelled(_scored(arguments, settings.sweep.clips), config, backbone)
-        training = Namespace(**vars(arguments) | {"seed": 0})  # Every seed sees the same clips.
+        training, scored = _divide(arguments)
+        scored.episodes = settings.sweep.clips
+        test = labelled(scored, config, backbone)
         with turn(folder := _place(arguments, "features", config, settings.scenes)):
             features = sources.features(training, settings.scenes, config, backbone, folder)
         run = Run(settings.training, out / "work", seed, device)
@@ -145,6 +157,7 @@ def run(arguments: Namespace) -> None:
     for combination in combinations([word for word in words if not word.lstrip("+").startswith("hydra")]):
         load_settings(combination)  # A mistake is reported before the first run, and not after hours.
     if not (record := arguments.out / "work" / "sweep.json").exists():
+        _divide(arguments)  # Data that cannot be divided is refused before the folder is tied to it.
         outputs.set_aside(arguments.out, [*outputs.FILES["sweep"], *SUMMARIES])
     claim(record, {flag: str(getattr(arguments, flag)) for flag in INPUTS})
 

@@ -6,7 +6,7 @@ from clip_files import NOISE, touch
 from dataset_files import png, put
 
 from worldmodel import WorldModelError, find_clips
-from worldmodel.data.readers import find_splits
+from worldmodel.data.readers import find_splits, held_out_split
 
 
 def names(data, **options):
@@ -17,6 +17,7 @@ def test_splits_are_never_mixed(tmp_path):
     touch(tmp_path, "train/a.npy", "val/b.npy", "test/c.npy")
     assert find_splits(tmp_path) == ["test", "train", "validation"]
     assert find_splits(tmp_path / "train") == []
+    assert [held_out_split(tmp_path, split) for split in (None, "val")] == ["validation", "test"]
     assert names(tmp_path) == ["val/b.npy"]
     assert names(tmp_path, usual_split="train") == ["train/a.npy"]
     assert names(tmp_path, split="test") == ["test/c.npy"]
@@ -34,6 +35,8 @@ def test_lacater_as_released(tmp_path):
 def test_a_test_split_never_joins_other_clips_for_training(tmp_path):
     touch(tmp_path, "test/b.npy", "monday/a.npy")
     assert names(tmp_path, usual_split="train") == ["monday/a.npy"]
+    assert held_out_split(tmp_path) == "test"
+    assert held_out_split(tmp_path, "test") is None
 
 
 @pytest.mark.parametrize("masks", ["Annotations", "Annotations_unsupervised"])

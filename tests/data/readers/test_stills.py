@@ -33,6 +33,13 @@ def test_each_animation_in_a_folder_is_a_clip(tmp_path, count):
     assert all(np.array_equal(list(clip.frames()), NOISE) for clip in find_clips(tmp_path))
 
 
+def test_animations_do_not_hide_the_clips_beside_them(tmp_path):
+    np.save(tmp_path / "a.npy", RAMP)
+    for number in range(4):
+        save_pages(tmp_path / f"{number}.webp", RAMP[:2])
+    assert len(list(find_clips(tmp_path))) == 5
+
+
 def test_a_thumbnail_is_not_a_frame(tmp_path):
     save_pages(tmp_path / "scan.tif", [NOISE[0], NOISE[0, :8, :8]])
     assert np.array_equal(frames_of(tmp_path), NOISE[:1])

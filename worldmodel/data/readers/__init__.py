@@ -33,6 +33,17 @@ def find_splits(data: str | Path) -> list[str]:
     return splits.present_in(_parts(data))
 
 
+def held_out_split(data: str | Path, training_split: str | None = None) -> str | None:
+    """The validation or test split that stays unseen when `training_split`, or the usual one, is trained on.
+
+    None if there is no such split. `splits.share` then divides the training clips.
+    """
+    parts = _parts(data)
+    trained_on = splits.present_in(splits.choose(parts, training_split, "train", data))
+    unseen = set(splits.present_in(parts)) - set(trained_on)
+    return next((split for split in splits.HELD_OUT if split in unseen), None)
+
+
 def _parts(data: str | Path) -> list[Part]:
     path = Path(data).expanduser()
     if path.is_dir():

@@ -23,6 +23,10 @@ def label_ids(colours: np.ndarray, noise: int = 0) -> np.ndarray:
     """
     ids = colours @ CHANNEL_WEIGHTS[: colours.shape[-1]]
     least, greatest = _local_range(colours)
+    is_on_slope = ((least < colours) & (colours < greatest)).any(-1)
+    if not noise and not is_on_slope.any():
+        return ids
+
     is_flat = (greatest - least <= noise // 2).all(-1)
     labels = _label_colours(ids[is_flat], colours[is_flat], noise)
     if noise:
@@ -31,7 +35,7 @@ def label_ids(colours: np.ndarray, noise: int = 0) -> np.ndarray:
     is_label = np.isin(ids, list(labels))
     if len(labels) < 2 or is_label.all():
         return ids
-    is_blend = ~is_label & ((least < colours) & (colours < greatest)).any(-1)
+    is_blend = is_on_slope & ~is_label
     if not noise and not _are_the_rule(is_blend, ids, is_label & ~is_flat, len(labels)):
         return ids
     return _nearer_label(colours, ids, is_flat, labels)

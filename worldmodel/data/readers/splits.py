@@ -1,14 +1,15 @@
 """The names that datasets give their splits, and choosing among them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from worldmodel.data.clips import Part
+from worldmodel.data.clips import Clip, Part
 from worldmodel.errors import WorldModelError
 
 SPELLINGS = {"train": "train", "validation": "validation", "valid": "validation", "val": "validation", "test": "test"}
 HELD_OUT = ("validation", "test")
 PREFERENCES = {"train": ("train",), "validation": HELD_OUT}  # By the usual split: those that may stand for it.
+HOLD_OUT_EVERY = 5
 # Such as `val`, `test_data` and LA-CATER's `train_data_part_2`.
 SPLIT_FOLDER = re.compile(r"(?P<split>[a-z]+)(?:[-_](?:data|set))?(?:[-_]part[-_]?[0-9]+)?")
 
@@ -56,6 +57,16 @@ def choose(parts: Sequence[Part], asked: str | None, usual: str, data: object) -
         raise _no_such_split(usual, present, data)
     split = (preferred or present)[0]
     return [part for part in parts if part.split in (split, None)]
+
+
+def share(clips: Iterable[Clip], held_out: bool) -> Iterator[Clip]:
+    """The clips that are `held_out` from data with no split to score on, or else the rest.
+
+    One in five is held out, starting with the second, so that two clips are enough.
+    """
+    for index, clip in enumerate(clips):
+        if (index % HOLD_OUT_EVERY == 1) == held_out:
+            yield clip
 
 
 def _no_such_split(split: str, present: Sequence[str], data: object) -> WorldModelError:

@@ -57,7 +57,7 @@ def is_video(name: str, opener: Opener) -> bool:
         with _open_video(opener, name) as (container, _):
             stream = container.streams.video[0]
             is_cover_art = av.stream.Disposition.attached_pic in stream.disposition
-            is_image = container.format.name.endswith("_pipe")
+            is_image = container.format.name.endswith("_pipe") or stream.frames == 1
             return stream.width > 0 and not (is_cover_art or is_image or container.format.name in NOT_VIDEOS)
     except WorldModelError:
         return False

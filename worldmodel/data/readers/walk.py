@@ -10,7 +10,7 @@ from natsort import natsorted, ns
 from worldmodel import images, outputs
 from worldmodel.data.clips import Clip, Part
 from worldmodel.data.readers import arrays, davis, folders, kitti, lacater, splits, stills, tars, tfds, video, ytvis
-from worldmodel.data.store import Store
+from worldmodel.data.store import FIELDS, Store
 
 
 def folder_parts(root: Path) -> list[Part]:
@@ -50,11 +50,12 @@ def _walk(folder: Path, root: Path, split: str | None, visited: set[Path]) -> li
     shards = [file for file in files if tfds.SHARD.fullmatch(file.name)]
     pictures = [file for file in files if file.suffix.lower() in images.SUFFIXES]
     clip_files = [file for file in files if _holds_clips(file)]
+    if clip_files or shards or len(pictures) == 1:  # A folder of nothing but images is opened only when it is read.
+        pictures, animations = _stills_and_animations(pictures)
+        clip_files += animations
     has_frames = _are_frames(len(pictures), len(clip_files) + len(shards))
     if has_frames:  # An array beside them holds their poses, or the like.
         clip_files = [file for file in clip_files if file.suffix.lower() not in arrays.SUFFIXES]
-    else:
-        clip_files += filter(stills.is_animated, pictures)
 
     parts = tfds.parts({file: _name(file, root) for file in shards}, whole_folder=True)
     parts += [file_part(file, _name(file, root), split) for file in clip_files]
@@ -74,14 +75,16 @@ def _listing(folder: Path) -> tuple[list[Path], list[Path]]:
     shown = natsorted(shown, lambda entry: (Path(entry.name).stem, entry.name), alg=ns.IGNORECASE)
     ours = outputs.written_in(folder)
     files = [Path(entry) for entry in shown if not entry.is_dir() and entry.name not in ours]
-    if Store.kind(folder):
-        files = [file for file in files if not _is_cached_array(file)]
+    cache_kind = Store.kind(folder)
+    if cache_kind:
+        files = [file for file in files if not _is_cached_array(file, cache_kind)]
     return files, [Path(entry) for entry in shown if entry.is_dir()]
 
 
-def _is_cached_array(file: Path) -> bool:
+def _is_cached_array(file: Path, kind: str) -> bool:
     """Whether a file in a cache's folder is the cache's: `CLIP.FIELD.npy`, or the backbone's position directions."""
-    return file.match("*.*.npy") or file.name == "position_directions.npy"
+    endings = tuple(f".{field}.npy" for field in FIELDS[kind])
+    return file.name.endswith(endings) or file.name == "position_directions.npy"
 
 
 def _name(path: Path, root: Path) -> str:
@@ -94,6 +97,11 @@ def _holds_clips(file: Path) -> bool:
     if suffix in images.SUFFIXES:
         return False
     return suffix in (*arrays.SUFFIXES, tars.SUFFIX) or video.is_video(file.name, lambda: file.open("rb"))
+
+
+def _stills_and_animations(pictures: Sequence[Path]) -> tuple[list[Path], list[Path]]:
+    is_animated = {file: stills.is_animated(file) for file in pictures}
+    return [file for file in pictures if not is_animated[file]], [file for file in pictures if is_animated[file]]
 
 
 def _are_frames(picture_count: int, clip_count: int) -> bool:
@@ -119,8 +127,7 @@ def _pictures_part(pictures: Sequence[Path], root: Path, split: str | None) -> P
 
 def _picture_clips(pictures: Sequence[Path], root: Path) -> Iterator[Clip]:
     """The still images of a folder are one clip, and each animated image is another."""
-    animations = dict.fromkeys(filter(stills.is_animated, pictures))
-    frames = [file for file in pictures if file not in animations]
+    frames, animations = _stills_and_animations(pictures)
     if not animations or _are_frames(len(frames), len(animations)):
         yield folders.folder_clip(frames, _name(pictures[0].parent, root))
     for file in animations:
