@@ -75,7 +75,7 @@ def stored(path: Path, *names: str) -> np.ndarray | None:
 
 def array_names(path: Path) -> list[str]:
     """The names of the arrays in a `.npz` file."""
-    with _reading(path), np.lib.npyio.NpzFile(path) as archive:
+    with _reading(path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
         return list(archive)
 
 

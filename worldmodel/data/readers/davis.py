@@ -16,7 +16,7 @@ def split_of(folder: Path) -> str | None:
     images = next((parent for parent in folder.parents[:2] if parent.name == "JPEGImages"), None)
     if images is None:
         return None
-    splits = {}
+    splits: dict[str, str] = {}
     # DAVIS 2016 has its lists under `480p`. Later editions have them under their years, and the latest wins.
     editions = sorted((images.parent / "ImageSets").glob("*/"), key=lambda path: (path.name.isdigit(), path.name))
     for edition in editions:

@@ -141,6 +141,7 @@ def _packet_stamps(container: InputContainer) -> list[int | None]:
     for decoded, shown in stamps:
         if previous is not None and decoded is not None and decoded < previous:
             recordings.append([])
+        assert shown is not None
         recordings[-1].append(shown)
         previous = decoded
     return [stamp for recording in recordings for stamp in sorted(recording)]
