@@ -9,7 +9,10 @@ from worldmodel.errors import WorldModelError
 
 
 def choose_device(name: str) -> torch.device:
-    """`auto` is CUDA where there is one, and otherwise the CPU. Under `torchrun`, each rank has its own GPU."""
+    """Return the device of this name, or raise an error if it cannot be used.
+
+    `auto` is CUDA where there is one, and otherwise the CPU. Under `torchrun`, each rank has its own GPU.
+    """
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     if name == "cuda" and ranks.launched():
@@ -22,7 +25,9 @@ def choose_device(name: str) -> torch.device:
 
 def fast_bfloat16(device: torch.device) -> bool:
     """Whether this device multiplies bfloat16 matrices in hardware."""
-    return torch.cuda.is_bf16_supported(including_emulation=False) if device.type == "cuda" else native_bfloat16()
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return native_bfloat16()
 
 
 def native_bfloat16() -> bool:

@@ -22,20 +22,23 @@ PATIENCE = timedelta(hours=12)  # A rank may wait for as long as another takes t
 
 
 def count() -> int:
+    """Return the number of processes that have joined."""
     return dist.get_world_size() if dist.is_initialized() else 1
 
 
 def index() -> int:
+    """Return this process's rank, from 0."""
     return dist.get_rank() if dist.is_initialized() else 0
 
 
 def launched() -> bool:
+    """Whether `torchrun` started this process as one of several, joined yet or not."""
     return int(os.environ.get("WORLD_SIZE", 1)) > 1 and "LOCAL_RANK" in os.environ
 
 
 @contextmanager
 def joined(device: torch.device) -> Iterator[None]:
-    """Meet the other ranks, if there are any."""
+    """Join the other ranks, if there are any, for the length of a `with` block."""
     if not launched() or dist.is_initialized():
         yield
         return
@@ -47,17 +50,20 @@ def joined(device: torch.device) -> Iterator[None]:
 
 
 def wait() -> None:
+    """Return once every rank has called this."""
     if count() > 1:
         dist.barrier()
 
 
 def jobs(items: Sequence[T]) -> Sequence[T]:
-    """This rank's share. The shares are consecutive, so `collected` restores the order."""
-    return items[len(items) * index() // count() : len(items) * (index() + 1) // count()]
+    """Return this rank's share of the items. The shares are consecutive, so `collected` restores the order."""
+    start = len(items) * index() // count()
+    stop = len(items) * (index() + 1) // count()
+    return items[start:stop]
 
 
 def collected(items: list[T]) -> list[T]:
-    """Every rank's items."""
+    """Return every rank's items, in the order of the ranks."""
     if count() == 1:
         return items
     shares: list[Any] = [None] * count()
@@ -66,25 +72,31 @@ def collected(items: list[T]) -> list[T]:
 
 
 def rows(batch: int) -> slice:
-    """This rank's rows of the whole batch."""
+    """Return this rank's rows of a whole batch of this size."""
     if batch % count():
         raise WorldModelError(f"a batch of {batch} cannot be split evenly among {count()} processes")
-    return slice(batch // count() * index(), batch // count() * (index() + 1))
+    share = batch // count()
+    return slice(share * index(), share * (index() + 1))
 
 
 def uniform(*shape: int, device: torch.device) -> Tensor:
-    """From 0 to 1. The first axis runs over this rank's samples, or over their frames."""
-    return torch.rand(count() * shape[0], *shape[1:], device=device)[rows(count() * shape[0])]
+    """Draw numbers from 0 to 1. The first axis runs over this rank's samples, or over their frames."""
+    batch = count() * shape[0]
+    return torch.rand(batch, *shape[1:], device=device)[rows(batch)]
 
 
 def normal(*shape: int, device: torch.device) -> Tensor:
-    return torch.randn(count() * shape[0], *shape[1:], device=device)[rows(count() * shape[0])]
+    """Draw standard normal numbers, with axes as for `uniform`."""
+    batch = count() * shape[0]
+    return torch.randn(batch, *shape[1:], device=device)[rows(batch)]
 
 
 def dropout(values: Tensor, chance: float) -> Tensor:
+    """Zero each value with this chance, and scale up the rest. The first axis is as for `uniform`."""
     if not chance:
         return values
-    return values * (uniform(*values.shape, device=values.device) >= chance) / (1 - chance)
+    kept = uniform(*values.shape, device=values.device) >= chance
+    return values * kept / (1 - chance)
 
 
 def _own(values: Tensor) -> Tensor:
@@ -93,21 +105,24 @@ def _own(values: Tensor) -> Tensor:
 
 
 def total(values: Tensor) -> Tensor:
-    """The sum over ranks."""
+    """Return the sum over ranks, with a gradient through this rank's values."""
     if count() == 1:
         return values
-    dist.all_reduce(summed := values.detach().clone())
+    summed = values.detach().clone()
+    dist.all_reduce(summed)
     return summed + _own(values) - values.detach()
 
 
 def mean(values: Tensor) -> Tensor:
-    """Of all the values of all ranks; 0 if there are none."""
-    summed, size = total(torch.stack([values.float().sum(), torch.tensor(values.numel(), device=values.device)]))
+    """Return the mean of all the values of all ranks, or 0 if there are none."""
+    own_sum = values.float().sum()
+    own_size = torch.tensor(values.numel(), device=values.device)
+    summed, size = total(torch.stack([own_sum, own_size]))
     return summed / size.clamp(min=1)
 
 
 def gather(values: Tensor) -> Tensor:
-    """Every rank's rows, in order. All must have the same shape."""
+    """Return every rank's rows, in order. All must have the same shape."""
     if count() == 1:
         return values
     parts = [torch.empty_like(values, memory_format=torch.contiguous_format) for _ in range(count())]

@@ -179,7 +179,7 @@ def test_converted_walkers_follow_the_papers_equations(tmp_path):
     walker, grids = read_walkers([tmp_path / "0", tmp_path / "1"]), torch.randn(3, 1, SIDE**2, 64)
     chances, memory, seen = torch.eye(SIDE**2)[None, [0, 14]], None, []
     for grid in grids:
-        embedding, memory = walker.see(grid, memory)
+        embedding, memory = walker.encode(grid, memory)
         seen.append(embedding)
     for seed, member in enumerate(walker.members):
         expected = Equations(walker_tensors(seed)).walk(grids[:, 0].numpy(), chances[0].numpy())

@@ -18,7 +18,8 @@ from worldmodel.perception.permanence.patch_walk import PatchWalk
 from worldmodel.perception.permanence.ten import EvidenceConfig, measure
 from worldmodel.perception.permanence.walker import Walker, WalkerConfig
 from worldmodel.training.config import Schedule, WalkerLoss
-from worldmodel.training.objectives.walker import PSEUDO, REAL, fit_walker, record_inputs, returns, walker_batches
+from worldmodel.training.objectives.walker import fit_walker, record_inputs
+from worldmodel.training.pseudo_labels.occlusions import PSEUDO, REAL, OcclusionBatches, real_occlusions
 
 NO = torch.zeros(1, 1, dtype=torch.bool)
 
@@ -137,7 +138,7 @@ def test_an_object_that_leaves_the_image_is_put_outside_it():
 
 def test_a_return_needs_an_earlier_restart_and_a_second_look():
     def found(pattern):
-        return returns(*(np.array([[mark in marks] for mark in pattern]) for marks in ("UN", "N"))).tolist()
+        return real_occlusions(*(np.array([[mark in marks] for mark in pattern]) for marks in ("UN", "N"))).tolist()
 
     assert found("NUUU...UU") == [[0, 2, 7]]
     assert found("NUUU..U..UU") == [[0, 2, 9]]
@@ -157,7 +158,7 @@ def glances(tmp_path):
 def test_replacement_takes_the_slots_look_out_of_its_pseudo_occlusion(glances):
     for replaced in (0, 1):
         weights = WalkerLoss(pseudo=1, replaced=replaced)
-        *parts, walks = walker_batches(glances, weights)(np.random.default_rng(0), 6)
+        *parts, walks = OcclusionBatches(glances, weights)(np.random.default_rng(0), 6)
         assert (walks[..., 3] == REAL).any()
         for looks, rows in zip(WalkerInput(*parts).features, walks, strict=True):
             ((slot, begun, released, _),) = rows[rows[:, 3] == PSEUDO]

@@ -66,4 +66,4 @@ def training_boxes(arguments: Namespace, settings: Settings, features: Store, fo
     else:
         clips = () if Store.kind(arguments.data) else sources.clips(arguments)
         labels = {clip.key(): partial(clip.labels, MASK_SIZE) for clip in clips}
-    return cache_boxes(features, labels, settings.perception.slots - 1, folder)
+    return cache_boxes(features, labels, settings.perception, folder)

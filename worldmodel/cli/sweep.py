@@ -6,7 +6,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import cast
@@ -34,6 +34,7 @@ from worldmodel.folder import DEFAULT_MODEL, Parts, read_perception, write_parts
 from worldmodel.model import WorldModel
 from worldmodel.perception.encoders.forms import AnyPerception
 from worldmodel.perception.encoders.isee.encoder import ISEEEncoder
+from worldmodel.schema import as_record, as_text
 from worldmodel.training.perception_stage import train_slots, untrained
 from worldmodel.training.run import Run
 from worldmodel.training.stages import train_dynamics
@@ -51,7 +52,7 @@ HYDRA = [
 
 def _place(arguments: Namespace, kind: str, *made_with: object) -> Path:
     """Runs that agree in all of `made_with` share this folder."""
-    return Path(arguments.out, "work", f"{kind}-{digest_names(map(repr, made_with))}")
+    return Path(arguments.out, "work", f"{kind}-{digest_names(map(as_text, made_with))}")
 
 
 def _encoder(arguments: Namespace, settings: Settings, features: Store, run: Run) -> AnyPerception:
@@ -71,7 +72,7 @@ def _encoder(arguments: Namespace, settings: Settings, features: Store, run: Run
     training, data = run.training, (features.meta, features.clips(), given)
     recipe = training.encoder, training.encoder_loss, training.mixed_precision, run.seed
     work = _place(arguments, "encoder", data, replace(perception.config, ten=True), *recipe)  # TEN is not trained.
-    with turn(folder := _place(arguments, "boxes", data, perception.config.slots)):
+    with turn(folder := _place(arguments, "boxes", data, perception.config.slots, perception.config.parts.box_style)):
         boxes = training_boxes(arguments, settings, features, folder)
     with turn(work):
         grids = _place(arguments, "grids", data)
@@ -101,7 +102,7 @@ def _job(arguments: Namespace, settings: Settings, words: list[str]) -> None:
     name, seed = re.sub(r"[^\w=.,-]", "_", label.replace(" ", ","))[:150], settings.sweep.seed
     out = arguments.out / "runs" / f"{name}-{digest_names([label])[:4]}" / f"seed{seed}"
     with turn(out):
-        claim(out / "settings.json", asdict(settings))
+        claim(out / "settings.json", as_record(settings))
         if (out / "result.json").exists():
             return
         print(f"{label}, seed {seed}", flush=True)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from worldmodel.control.measures import Outcome
 from worldmodel.control.open_loop import PlanConfig
-from worldmodel.data.truth import true_boxes
+from worldmodel.data.truth import start_boxes
 from worldmodel.dynamics.ocvp import observed_actions
 from worldmodel.errors import NoObjectError
 from worldmodel.evaluation.segmentation import count_table, segmentation_scores
@@ -35,7 +35,7 @@ def first_boxes(model: WorldModel, truth: np.ndarray | None) -> Tensor | None:
     config = model.perception.config
     if truth is None or not config.needs_boxes:
         return None
-    return torch.from_numpy(true_boxes(truth[:1], config.slots - 1)).to(model.perception.device)
+    return torch.from_numpy(start_boxes(truth, config)[:1]).to(model.perception.device)
 
 
 def _frames(seen: Observation, chosen: slice) -> Observation:

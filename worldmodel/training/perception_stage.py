@@ -20,6 +20,7 @@ from worldmodel.perception.encoders.config import PerceptionConfig
 from worldmodel.perception.encoders.forms import AnyPerception, build_perception
 from worldmodel.perception.encoders.isee.encoder import ISEEEncoder
 from worldmodel.perception.encoders.transition import mirror_clocks
+from worldmodel.schema import as_record
 from worldmodel.training.loop import Terms
 from worldmodel.training.objectives.foreground import ForegroundObjective, foreground_batches
 from worldmodel.training.objectives.isee import ISEEObjective, grid_batches
@@ -120,7 +121,11 @@ def train_perception(
     check_length(features, training.encoder_loss.frames)
     perception = untrained(start, features, run.seed) if isinstance(start, PerceptionConfig) else deepcopy(start)
     check_backbone(features, perception.requires_grad_().eval().to(run.device))
-    settings = {"perception": asdict(perception.config), "from": trained and perception.fingerprint(), "seed": run.seed}
+    settings = {
+        "perception": as_record(perception.config),
+        "from": trained and perception.fingerprint(),
+        "seed": run.seed,
+    }
     settings |= {name: asdict(training)[name] for name in ("figure", "collages", "votes", "mixed_precision")}
     claim(run.work / "figure" / "settings.json", settings | {"clips": digest_names(features.clips())})
     settings = {"encoder": asdict(training.encoder), "loss": asdict(training.encoder_loss)}

@@ -13,6 +13,7 @@ from worldmodel.perception.encoders.isee.lifecycle import LifecycleConfig
 from worldmodel.perception.encoders.layers import HEADS
 from worldmodel.perception.encoders.published.parts import PartsConfig
 from worldmodel.perception.encoders.transition import TransitionConfig
+from worldmodel.schema import as_text
 
 MOST_SLOTS = 256  # A mask has one byte per pixel.
 
@@ -63,7 +64,7 @@ class FeatureEncoder(nn.Module):
 
     def fingerprint(self) -> str:
         """Differs between any two encoders that could give different slots."""
-        digest = hashlib.sha256(repr(self.config).encode())
+        digest = hashlib.sha256(as_text(self.config).encode())
         for tensor in self.state_dict().values():
             digest.update(tensor.cpu().numpy().tobytes())
         return digest.hexdigest()[:16]

@@ -1,4 +1,4 @@
-"""A fixed linear map from backbone features (..., 384) to position-free principal components (..., D)."""
+"""A fixed linear map from backbone features (..., D) to their position-free principal components."""
 
 import torch
 import torch.nn.functional as F
@@ -6,6 +6,8 @@ from torch import Tensor, nn
 
 
 class Reducer(nn.Module):
+    """Centres features, and projects them from `backbone_width` to `width` values. It is fitted, not trained."""
+
     mean: Tensor
     projection: Tensor
 
@@ -15,13 +17,23 @@ class Reducer(nn.Module):
         self.register_buffer("projection", torch.zeros(backbone_width, width))
 
     def fit(self, features: Tensor, unwanted: Tensor) -> None:
-        """Fit to sample features (M, 384), after projecting out the orthonormal directions `unwanted` (rank, 384)."""
+        """Find the strongest principal components, scaled to a mean variance of one.
+
+        Args:
+            features: (M, D), a sample.
+            unwanted: (rank, D), orthonormal directions that are projected out first.
+        """
         self.mean = features.mean(0)
         centred = features - self.mean
         centred -= centred @ unwanted.T @ unwanted
-        variances, directions = torch.linalg.eigh((centred.T @ centred).double() / len(centred))
+        covariance = (centred.T @ centred).double() / len(centred)
+        variances, directions = torch.linalg.eigh(covariance)  # The weakest come first.
+
         width = self.projection.shape[1]
-        self.projection = (directions[:, -width:].flip(1) / variances[-width:].mean().sqrt()).float().contiguous()
+        strongest = directions[:, -width:].flip(1)
+        scale = variances[-width:].mean().sqrt()
+        self.projection = (strongest / scale).float().contiguous()
 
     def forward(self, features: Tensor) -> Tensor:
+        """Return the components (..., width) of features (..., D), in 32 bits."""
         return F.linear(features.float(), self.projection.T, -self.mean @ self.projection).float()

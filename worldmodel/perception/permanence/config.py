@@ -7,7 +7,9 @@ from worldmodel.perception.permanence.ten import EvidenceConfig
 
 @dataclass
 class PermanenceConfig:
+    """How hidden objects are kept track of. These settings apply when a model runs, and are not stored with it."""
+
     ten: bool = True  # False holds nothing, so the walker has no work either.
     walker: bool = True  # False leaves a held slot where it was.
-    guesses: bool = True  # False trusts the walk over patches alone, as the paper does.
+    guesses: bool = True  # False leaves out the motion hypotheses, and trusts the walk over patches as the paper does.
     evidence: EvidenceConfig = field(default_factory=EvidenceConfig)

@@ -6,6 +6,8 @@ from torch import Tensor
 
 
 class WalkerInput(NamedTuple):
+    """A frame's N patches and K slots. Positions run from -1 to 1 across the image."""
+
     features: Tensor  # (B, N, C), the appearance of each patch
     points: Tensor  # (B, N, 2), P*: where a slot would be that attended to this patch alone
     masks: Tensor  # (B, K, 4 N), each slot's share of each cell; none for the background
@@ -15,6 +17,6 @@ class WalkerInput(NamedTuple):
     updated: Tensor  # (B, K): and it is not held
     new: Tensor  # (B, K): it is new on this frame, or stands for nothing
 
-    def of(self, slots: Tensor) -> Tensor:
-        """The places (B, W, 2) of slots (B, W)."""
+    def centres_of(self, slots: Tensor) -> Tensor:
+        """Return the centres (B, W, 2) of the slots with these indices (B, W)."""
         return self.centres.take_along_dim(slots[..., None], 1)

@@ -8,81 +8,99 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from worldmodel.perception.maps import as_image
+from worldmodel.perception.permanence import ten
 from worldmodel.perception.permanence.config import PermanenceConfig
 from worldmodel.perception.permanence.hypotheses import WALKED
 from worldmodel.perception.permanence.inputs import WalkerInput
-from worldmodel.perception.permanence.ten import Evidence, settle, weigh
-from worldmodel.perception.permanence.walker import Walker, Walks
+from worldmodel.perception.permanence.ten import GLOBAL, TENState
+from worldmodel.perception.permanence.walker import RESTART, Walker, Walks
 
-RESTART = 3  # A walk restarts once its slot has been updated on this many frames in a row, from the middle one.
 COVERED = 0.4  # The share of a cell that other slots must fill.
 
 
 class OcclusionTracker:
-    """Follows one batch of clips. On each frame, an encoder calls `hold`, `settle` and then `walk`.
+    """Follows one batch of clips. On each frame, call `hold`, `settle` and then `walk`.
 
-    After that, `hidden` (B, K) marks the held slots that see too little of their object to know where it is.
+    Attributes:
+        evidence: TEN's state.
+        hidden: (B, K), after `settle`: the held slots that see too little of their object to know where it is.
+        inputs: After `walk`: the frame as the walker saw it.
+        walks: After `walk`: the walker's state, with one walk for each slot.
     """
 
+    hidden: Tensor
+
     def __init__(self, config: PermanenceConfig, walker: Walker | None) -> None:
-        self.config, self.walker = config, walker if config.ten and config.walker else None
-        self.evidence: Evidence | None = None
+        self.config = config
+        self.walker = walker if config.ten and config.walker else None
+        self.evidence: TENState | None = None
         self.inputs: WalkerInput | None = None
         self.walks: Walks | None = None
         self._memory: Tensor | None = None
-        self._streak = self._places = self._embedding = torch.zeros(())
-        self._left = torch.tensor(False)
+        # These take their shapes on the first frame.
+        self._embedding = torch.zeros(())
+        self._centres = torch.zeros(())
+        self._streak = torch.zeros(())  # The frames in a row on which each slot has been updated.
+        self._departed = torch.tensor(False)  # The hidden slots whose object has left the image.
 
     def hold(self, attention: Tensor, shift: Tensor) -> Tensor:
-        """Who is held (B, K), from the first attention (B, K, N) and each slot's expected motion (B, K, 2)."""
-        evidence = weigh(self.evidence or Evidence.empty(attention), attention, shift, self.config.evidence)
-        self.evidence = evidence._replace(held=evidence.held & self.config.ten)
+        """Return who is held (B, K), from the first attention (B, K, N) and each slot's expected motion (B, K, 2)."""
+        state = ten.decide(self.evidence or TENState.initial(attention), attention, shift, self.config.evidence)
+        self.evidence = state._replace(held=state.held & self.config.ten)
         return self.evidence.held
 
-    def settle(self, attention: Tensor, fresh: Tensor, alone: Tensor) -> Evidence:
-        """Take in the last attention. `fresh` (B, K) marks slots that are new, or that stand for nothing."""
-        self.evidence = settle(
-            self.evidence or Evidence.empty(attention), attention, fresh, alone, self.config.evidence
-        )
-        self.hidden = self.evidence.held & (self.evidence.ratios[..., 0] < self.config.evidence.hold)
+    def settle(self, attention: Tensor, new: Tensor, alone: Tensor) -> TENState:
+        """Finish TEN's step with the frame's last attention, and return its state. `ten.commit` has the arguments."""
+        state = self.evidence or TENState.initial(attention)
+        self.evidence = ten.commit(state, attention, new, alone, self.config.evidence)
+        self.hidden = self.evidence.held & (self.evidence.ratios[..., GLOBAL] < self.config.evidence.hold)
         return self.evidence
 
     def walk(self, now: WalkerInput) -> Tensor:
-        """Each slot's place (B, K, 2): the encoder's, or the walker's for a hidden one."""
-        places = self._places.where(self.hidden[..., None], now.centres)
-        before, now = self.inputs, now._replace(centres=places, visible=now.visible & ~self.hidden)
-        self.inputs, self._places = now, now.centres
+        """Return each slot's centre (B, K, 2) on this frame: the encoder's, or the walker's for a hidden one."""
+        before = self.inputs
+        self._centres = self._centres.where(self.hidden[..., None], now.centres)
+        now = now._replace(centres=self._centres, visible=now.visible & ~self.hidden)
+        self.inputs = now
         if self.walker is None:
-            return self._places
-        slots = torch.arange(now.centres.shape[1], device=now.centres.device).expand(len(now.centres), -1)
-        earlier, (self._embedding, self._memory) = self._embedding, self.walker.see(now.features, self._memory)
-        self._streak = (self._streak * ~now.new + 1) * now.updated
-        first = self.walker.begin(slots, now, now)
-        if before and self.walks:
-            walks = self.walker(self.walks, self._streak >= RESTART, slots, (before, now), (earlier, self._embedding))
-            self.walks = first.where(now.new, walks)
-            guesses = self.walks.guesses
-            walked = guesses.best() if self.config.guesses else guesses.places[:, :, WALKED]
-            self._places = walked.where(self.hidden[..., None], now.centres)
-            self._see_off(before, now)
-        else:
-            self.walks = first
-        return self._places
+            return self._centres
 
-    def _see_off(self, before: WalkerInput, now: WalkerInput) -> None:
-        """An object that vanishes at the image's edge, with nothing over it, has left. It waits just outside."""
-        touching = now.centres.abs() + 2 * now.extents > 1
-        leaves = before.visible & touching.any(-1) & (self._under(now.centres) < COVERED)
-        self._left = self.hidden & (self._left | leaves)
-        outside = torch.where(touching, now.centres.sign() * (1 + 2 * now.extents), now.centres)
-        self._places = outside.where(self._left[..., None], self._places)
-
-    def _under(self, places: Tensor) -> Tensor:
-        """How much (B, K) of other slots' objects lies at each slot's place (B, K, 2)."""
-        assert self.inputs is not None
-        under = F.grid_sample(as_image(self.inputs.masks), places[:, None], align_corners=False)[:, :, 0]
-        return under.sum(1) - under.diagonal(0, 1, 2)
+        self.walks = self._advance_walks(self.walker, before, now)
+        if before is not None:
+            hypotheses = self.walks.hypotheses
+            walked = hypotheses.best() if self.config.guesses else hypotheses.positions[:, :, WALKED]
+            self._centres = walked.where(self.hidden[..., None], now.centres)
+            self._place_departed(before, now)
+        return self._centres
 
     def covered(self) -> Tensor:
-        """Whether (B, K) another slot's object lies at each slot's place."""
-        return self._under(self._places) > COVERED
+        """Return whether (B, K) another slot's object lies at each slot's centre."""
+        return self._others_at(self._centres) > COVERED
+
+    def _advance_walks(self, walker: Walker, before: WalkerInput | None, now: WalkerInput) -> Walks:
+        batch, count = now.new.shape
+        slots = torch.arange(count, device=now.new.device).expand(batch, -1)
+        earlier = self._embedding
+        self._embedding, self._memory = walker.encode(now.features, self._memory)
+        self._streak = (self._streak * ~now.new + 1) * now.updated
+
+        begun = walker.begin(slots, now, now)
+        if before is None or self.walks is None:
+            return begun
+        continued = walker(self.walks, self._streak >= RESTART, slots, (before, now), (earlier, self._embedding))
+        return begun.where(now.new, continued)
+
+    def _place_departed(self, before: WalkerInput, now: WalkerInput) -> None:
+        """An object that vanishes at the image's edge, with nothing over it, has left. It waits just outside."""
+        radii = 2 * now.extents
+        at_edge = now.centres.abs() + radii > 1
+        leaves = before.visible & at_edge.any(-1) & (self._others_at(now.centres) < COVERED)
+        self._departed = self.hidden & (self._departed | leaves)
+        outside = torch.where(at_edge, now.centres.sign() * (1 + radii), now.centres)
+        self._centres = outside.where(self._departed[..., None], self._centres)
+
+    def _others_at(self, points: Tensor) -> Tensor:
+        """Return how much (B, K) of other slots' masks lies at a point (B, K, 2) for each slot."""
+        assert self.inputs is not None
+        masks = F.grid_sample(as_image(self.inputs.masks), points[:, None], align_corners=False)[:, :, 0]
+        return masks.sum(1) - masks.diagonal(0, 1, 2)

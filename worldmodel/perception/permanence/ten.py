@@ -1,9 +1,16 @@
-"""Temporal evidence normalisation, TEN (iSEE, Eq. 4-6 and A.2): a slot's attention, against its own past, tells
-whether its object is hidden. It has no parameters, and is off while an encoder trains.
+"""Temporal evidence normalisation, TEN (iSEE, Eq. 4-6 and A.2).
 
-    e = mean of the m largest A_n        e_loc = largest 3 x 3 mean of W_n A_n        each over its running maximum
+A slot's attention A, measured against its own past, tells whether its object is hidden. TEN has no parameters, and is
+off while an encoder trains.
 
-A slot is held once e_loc falls below `hold`, unless e_loc is rising, and until e rises above `release`.
+    e     = mean of the m largest A_n                  global evidence
+    e_loc = largest 3 x 3 mean of W_n A_n              local evidence, inside the slot's window W
+    r_t   = max(r_{t-1}, e_t)                          a reference for each
+
+A hold starts once e_loc / r_loc falls below tau, unless e_loc is rising. It ends once e / r reaches rho.
+
+A step takes a `TENState` and returns the next. It comes in two halves, since an encoder may need to know who is held
+before it finishes a frame: `decide` reads the frame's first attention iteration, and `commit` its last.
 """
 
 from dataclasses import dataclass
@@ -16,14 +23,21 @@ from torch import Tensor
 from worldmodel.errors import WorldModelError
 from worldmodel.perception.maps import as_image, dilated, pooled
 
-AVERAGE_RATE, GUARD_POWER, TINY = 0.5, 8, 1e-6
+GLOBAL, LOCAL = 0, 1  # The two kinds of evidence, along the last axis.
+BLOCK = 3  # The side of the blocks that local evidence averages over.
+AVERAGE_RATE = 0.5  # Of the running average of local evidence.
+GUARD_GAIN = 2  # kappa: local evidence is rising when it nears this multiple of its running average.
+GUARD_POWER = 8
+TINY = 1e-6
 
 
 @dataclass
 class EvidenceConfig:
+    """TEN's thresholds and sizes."""
+
     hold: float = 0.5  # tau
     release: float = 0.9  # rho
-    fade: float = 0.2  # The paper has 0.
+    fade: float = 0.2  # The rate at which an unoccluded slot's references fall to its evidence. The paper has 0.
     top: int = 4  # m
     dilation: int = 9  # Of the window, in cells. The paper has 5, for objects that move half as far in a step.
 
@@ -32,63 +46,94 @@ class EvidenceConfig:
             raise WorldModelError(f"TEN needs 0 < hold < release <= 1, a top to 64 and an odd dilation to 31: {self}")
 
 
-class Evidence(NamedTuple):
-    held: Tensor  # (B, K)
+class TENState(NamedTuple):
+    """All that TEN carries from one frame to the next."""
+
+    held: Tensor  # (B, K) bool, u
     ratios: Tensor  # (B, K, 2): global and local evidence, over their references
-    references: Tensor  # (B, K, 2)
-    average: Tensor  # (B, K), of the local evidence
-    window: Tensor  # (B, K, N)
+    references: Tensor  # (B, K, 2), r
+    average: Tensor  # (B, K), the running average of local evidence
+    window: Tensor  # (B, K, N), W: round the slot's attention on the last frame on which it was not held
 
     @classmethod
-    def empty(cls, attention: Tensor) -> "Evidence":
-        """Before the first frame, for attention like this (B, K, N)."""
+    def initial(cls, attention: Tensor) -> "TENState":
+        """Return the state before the first frame, for attention of this shape (B, K, N)."""
         zeros = torch.zeros_like(attention[..., :2])
-        return cls(zeros[..., 0].bool(), zeros, zeros, zeros[..., 0], torch.ones_like(attention))
+        return cls(
+            held=zeros[..., 0].bool(),
+            ratios=zeros,
+            references=zeros,
+            average=zeros[..., 0],
+            window=torch.ones_like(attention),
+        )
 
 
 def measure(attention: Tensor, window: Tensor | float, top: int) -> Tensor:
-    """Attention (B, K, N) -> global and local evidence (B, K, 2)."""
-    blocks = pooled(F.avg_pool2d, attention * window, 3, count_include_pad=False)
-    return torch.stack([attention.topk(top).values.mean(-1), blocks.amax(-1)], -1)
+    """Compute global and local evidence (B, K, 2) from attention (B, K, N), a window over it, and m."""
+    global_evidence = attention.topk(top).values.mean(-1)
+    block_means = pooled(F.avg_pool2d, attention * window, BLOCK, count_include_pad=False)
+    return torch.stack([global_evidence, block_means.amax(-1)], -1)
 
 
 def _swept(window: Tensor, shift: Tensor) -> Tensor:
-    """Windows (B, K, N) where they are and where a shift (B, K, 2), in image half-widths, takes them."""
-    images = as_image(window)
-    side = images.shape[-1]
-    columns, rows = (torch.arange(side, device=shift.device) - (shift[..., None] * side / 2).round().long()).unbind(-2)
-    index = rows.clamp(0, side - 1)[..., None] * side + columns.clamp(0, side - 1)[..., None, :]
+    """Join each window (B, K, N) with its copy moved by a shift (B, K, 2), in image half-widths."""
+    side = as_image(window).shape[-1]
+    cells = (shift[..., None] * side / 2).round().long()
+    sources = (torch.arange(side, device=shift.device) - cells).clamp(0, side - 1)
+    columns, rows = sources.unbind(-2)
+    index = rows[..., None] * side + columns[..., None, :]
     return torch.maximum(window, window.gather(-1, index.flatten(-2)))
 
 
-def weigh(past: Evidence, attention: Tensor, shift: Tensor, config: EvidenceConfig) -> Evidence:
-    """Decide who is held, from a frame's first attention (B, K, N) and each slot's expected motion (B, K, 2)."""
-    now = measure(attention, _swept(past.window, shift), config.top)
-    ratios, local = now / past.references.clamp(min=TINY), now[..., 1]
-    rise = (local / (2 * past.average).clamp(min=TINY)).clamp(max=1) ** GUARD_POWER
-    held = torch.where(
-        past.held, ratios[..., 0] < config.release, (ratios[..., 1] < config.hold) & (rise < config.hold)
-    )
-    references, average = torch.maximum(past.references, now), past.average.lerp(local, AVERAGE_RATE)
-    return Evidence(held & (past.references[..., 0] > 0), ratios, references, average, past.window)
+def decide(state: TENState, attention: Tensor, shift: Tensor, config: EvidenceConfig) -> TENState:
+    """Take the first half of a step: decide who is held, and update the references and the running average.
 
-
-def settle(evidence: Evidence, attention: Tensor, fresh: Tensor, alone: Tensor, config: EvidenceConfig) -> Evidence:
-    """Take the windows from the frame's last attention. Slots marked `fresh` (B, K) start their history with it.
-
-    A slot that is `alone` has no object in front of it, so less evidence means that it has shrunk: its references fade.
+    Args:
+        state: After the previous frame.
+        attention: (B, K, N), of this frame's first iteration, which shows what the predicted slots find.
+        shift: (B, K, 2), each slot's expected motion since the previous frame. The paper has zeros.
+        config: The thresholds.
     """
-    held, new = evidence.held & ~fresh, fresh[..., None]
-    window = dilated(attention / attention.amax(-1, keepdim=True).clamp(min=TINY), config.dilation)
-    first = measure(attention, 1, config.top)
-    return Evidence(
-        held,
-        torch.where(new, (first > 0).to(first), evidence.ratios),
-        torch.where(
-            new,
-            first,
-            evidence.references.lerp(first.minimum(evidence.references), config.fade * alone[..., None].float()),
-        ),
-        torch.where(fresh, first[..., 1], evidence.average),
-        torch.where(held[..., None], evidence.window, window),
+    evidence = measure(attention, _swept(state.window, shift), config.top)
+    ratios = evidence / state.references.clamp(min=TINY)
+
+    local = evidence[..., LOCAL]
+    rise = (local / (GUARD_GAIN * state.average).clamp(min=TINY)).clamp(max=1) ** GUARD_POWER
+    onset = (ratios[..., LOCAL] < config.hold) & (rise < config.hold)
+    still_hidden = ratios[..., GLOBAL] < config.release
+    has_history = state.references[..., GLOBAL] > 0
+
+    return TENState(
+        held=torch.where(state.held, still_hidden, onset) & has_history,
+        ratios=ratios,
+        references=torch.maximum(state.references, evidence),
+        average=state.average.lerp(local, AVERAGE_RATE),
+        window=state.window,
+    )
+
+
+def commit(state: TENState, attention: Tensor, new: Tensor, alone: Tensor, config: EvidenceConfig) -> TENState:
+    """Take the second half of a step: move the windows of the slots that are not held, and start new slots' history.
+
+    Args:
+        state: From `decide`.
+        attention: (B, K, N), of this frame's last iteration.
+        new: (B, K), the slots whose history starts on this frame. They are not held.
+        alone: (B, K), the slots with no object in front of them. Less evidence then means that the object has shrunk,
+            so their references fade.
+        config: The window's size and the rate of fading.
+    """
+    held = state.held & ~new
+    peak = attention.amax(-1, keepdim=True).clamp(min=TINY)
+    window = dilated(attention / peak, config.dilation)
+
+    evidence = measure(attention, 1, config.top)
+    faded = state.references.lerp(evidence.minimum(state.references), config.fade * alone[..., None].float())
+
+    return TENState(
+        held=held,
+        ratios=torch.where(new[..., None], (evidence > 0).to(evidence), state.ratios),
+        references=torch.where(new[..., None], evidence, faded),
+        average=torch.where(new, evidence[..., LOCAL], state.average),
+        window=torch.where(held[..., None], state.window, window),
     )

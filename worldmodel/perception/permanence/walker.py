@@ -1,8 +1,7 @@
-"""The walker: where a held slot's object is. The paper's walk over patches is weighed against other guesses."""
+"""The walker: where a held slot's object is. The paper's walk over patches is weighed against motion hypotheses."""
 
 from dataclasses import dataclass
-from itertools import repeat
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 import torch.nn.functional as F
@@ -14,11 +13,15 @@ from worldmodel.perception.permanence.inputs import WalkerInput
 from worldmodel.perception.permanence.patch_walk import PatchWalk, mean_near_mode
 from worldmodel.slots import either
 
+RESTART = 3  # A walk restarts once its slot has been updated on this many steps in a row, from the middle one.
 LEAST_SIGMA = 0.02
+INITIAL_SIGMA = 0.05
 
 
 @dataclass
 class WalkerConfig:
+    """The walker's sizes."""
+
     inputs: int = 60  # Values per patch; training sets it to the encoder's.
     width: int = 32
     memory: int = 16  # The ConvGRU's channels.
@@ -31,42 +34,64 @@ class WalkerConfig:
 
 
 class Walks(NamedTuple):
-    chances: Tensor  # (B, W, members, N), pi
+    """The state of W walks, each of which follows one slot."""
+
+    distribution: Tensor  # (B, W, members, N), pi
     offset: Tensor  # (B, W, 2), from P* of the first patch to the slot's centre
-    guesses: Hypotheses
+    hypotheses: Hypotheses
 
     def where(self, chosen: Tensor, others: "Walks") -> "Walks":
-        """These walks where `chosen` (B, W), and the others elsewhere."""
-        pairs = zip((*self[:2], *self.guesses), (*others[:2], *others.guesses), strict=True)
-        chances, offset, *guesses = (either(chosen, *pair) for pair in pairs)
-        return Walks(chances, offset, Hypotheses(*guesses))
+        """Take these walks where `chosen` (B, W) is true, and the others elsewhere."""
+        pairs = zip(self.hypotheses, others.hypotheses, strict=True)
+        return Walks(
+            either(chosen, self.distribution, others.distribution),
+            either(chosen, self.offset, others.offset),
+            Hypotheses(*(either(chosen, ours, theirs) for ours, theirs in pairs)),
+        )
 
 
 class Walker(nn.Module):
+    """An ensemble of walks over patches, and the motion hypotheses that weigh their result."""
+
     def __init__(self, config: WalkerConfig) -> None:
         super().__init__()
         self.config = config
-        sizes = config.inputs, config.width, config.memory, config.window
-        self.members, self.guesser = nn.ModuleList(PatchWalk(*sizes) for _ in range(config.members)), MotionHypotheses()
-        self.log_sigma = nn.Parameter(torch.tensor(0.05 - LEAST_SIGMA).log())
+        self.members = nn.ModuleList(
+            PatchWalk(config.inputs, config.width, config.memory, config.window) for _ in range(config.members)
+        )
+        self.guesser = MotionHypotheses()
+        self.log_sigma = nn.Parameter(torch.tensor(INITIAL_SIGMA - LEAST_SIGMA).log())
+
+    @property
+    def ensemble(self) -> list[PatchWalk]:
+        """The walks over patches."""
+        return cast(list[PatchWalk], list(self.members))
 
     @property
     def sigma(self) -> Tensor:
         """How far from the end of its walk an object is seen again."""
         return LEAST_SIGMA + self.log_sigma.exp()
 
-    def see(self, looks: Tensor, memory: Tensor | None) -> tuple[Tensor, Tensor]:
-        """`PatchWalk.see`, with a first axis for the members."""
-        memories = [None] * len(self.members) if memory is None else memory
-        embeddings, states = zip(*map(PatchWalk.see, self.members, repeat(looks), memories), strict=True)  # type: ignore[arg-type]
-        return torch.stack(embeddings), torch.stack(states)
+    def encode(self, features: Tensor, memory: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Run each member's `PatchWalk.encode`. The embeddings and the memory have a first axis for the members."""
+        embeddings = []
+        memories = []
+        for index, member in enumerate(self.ensemble):
+            embedding, state = member.encode(features, None if memory is None else memory[index])
+            embeddings.append(embedding)
+            memories.append(state)
+        return torch.stack(embeddings), torch.stack(memories)
 
     def begin(self, slots: Tensor, before: WalkerInput, now: WalkerInput) -> Walks:
-        """Walks of slots (B, W), whose patch is that of the frame before."""
-        places = before.of(slots)
-        chances = F.one_hot(torch.cdist(places, before.points).argmin(-1), before.points.shape[1]).to(places)
-        each = chances[:, :, None].expand(-1, -1, len(self.members), -1)
-        return Walks(each, places - chances @ before.points, self.guesser.start(before, now, slots))
+        """Start walks for slots (B, W), each on the patch whose P* was nearest to it on the frame `before`."""
+        centres = before.centres_of(slots)
+        nearest = torch.cdist(centres, before.points).argmin(-1)
+        point_mass = F.one_hot(nearest, before.points.shape[1]).to(centres)
+        return Walks(
+            distribution=point_mass[:, :, None].expand(-1, -1, len(self.members), -1),
+            offset=centres - point_mass @ before.points,
+            hypotheses=self.guesser.start(before, now, slots),
+        )
 
     def forward(
         self,
@@ -74,14 +99,25 @@ class Walker(nn.Module):
         restart: Tensor,
         slots: Tensor,
         frames: tuple[WalkerInput, WalkerInput],
-        seen: tuple[Tensor, Tensor],
+        embeddings: tuple[Tensor, Tensor],
     ) -> Walks:
-        """One step between two frames, which `see` has embedded. `restart` (B, W) begins walks afresh."""
-        new = self.begin(slots, *frames)
-        chances, offset, _ = new.where(restart, walks)
-        chances = torch.stack(
-            [walk(*own) for walk, *own in zip(self.members, chances.unbind(2), *seen, strict=True)], 2
-        )
-        walked = mean_near_mode(chances.detach().mean(2), frames[1].points) + offset
-        guesses = self.guesser(walks.guesses, walked, slots, *frames)
-        return Walks(chances, offset, new.guesses).where(restart, Walks(chances, offset, guesses))
+        """Advance walks by one frame.
+
+        Args:
+            walks: On the earlier frame.
+            restart: (B, W), the walks that begin afresh from the earlier frame.
+            slots: (B, W), the slot that each walk is for.
+            frames: The earlier frame and the later.
+            embeddings: Theirs, from `encode`.
+        """
+        before, now = frames
+        restarted = self.begin(slots, before, now)
+        distribution, offset, _ = restarted.where(restart, walks)
+
+        per_member = zip(self.members, distribution.unbind(2), *embeddings, strict=True)
+        distribution = torch.stack([member(own, earlier, later) for member, own, earlier, later in per_member], 2)
+        walked = mean_near_mode(distribution.detach().mean(2), now.points) + offset
+
+        hypotheses = self.guesser(walks.hypotheses, walked, slots, before, now)
+        continued = Walks(distribution, offset, hypotheses)
+        return continued._replace(hypotheses=restarted.hypotheses).where(restart, continued)

@@ -31,56 +31,80 @@ class PublishedObjective(SlotObjective):
 
     def __init__(self, perception: PublishedEncoder, weights: EncoderLoss) -> None:
         decoder = perception.decoder
-        width = decoder.features.in_features if isinstance(decoder, MixtureDecoder) else len(decoder.blank)
-        super().__init__(decoder, weights, width, decoder.side**2)
+        hidden_width = decoder.features.in_features if isinstance(decoder, MixtureDecoder) else len(decoder.blank)
+        super().__init__(decoder, weights, hidden_width, decoder.side**2)
         self.perception = perception
 
-    def _stream_losses(self, stream: Trajectory, targets: Tensor) -> Losses:
-        """A mixture decodes each patch on its own, so a random choice of them has the same loss in expectation."""
-        weights, (batch, length), count = self.weights, stream.active.shape[:2], targets.shape[2]
-        kept = min(weights.patches, count) if isinstance(self.decoder, MixtureDecoder) else count
-        chosen = ranks.uniform(batch * length, count, device=targets.device).topk(kept).indices
-        losses, looks = self.decode(stream, targets, chosen)[1], stream.slots[:, :, 1:, :-POSE].unbind(1)
-        if weights.contrast and length > 1:
-            contrast = [contrast_loss(*pair, stream.active[:, 0, 1:], weights.temperature) for pair in pairwise(looks)]
-            losses["contrast"] = weights.contrast * torch.stack(contrast).mean()
-        return losses
-
     def trail(self, *batch: Tensor) -> Trajectory:
-        model = self.perception
-        frames = model.frames(model.targets(batch[0]))
-        return model.trail(model.follow(model.begin(frames[0], _boxes(batch, 0))[0], frames, FORWARD))
+        """Return the forward stream of a batch."""
+        encoder = self.perception
+        frames = encoder.frames(encoder.targets(batch[0]))
+        first, _ = encoder.begin(frames[0], _boxes(batch, 0))
+        return encoder.trail(encoder.follow(first, frames, FORWARD))
 
     def forward(self, *batch: Tensor) -> Losses:
-        model = self.perception
-        frames = model.frames(targets := model.targets(batch[0]))
-        first, queries = model.begin(frames[0], _boxes(batch, 0), self.progress >= SETTLING)
-        forward = model.trail(steps := model.follow(first, frames, FORWARD))
+        """Return the weighted losses of a batch, by name."""
+        encoder = self.perception
+        targets = encoder.targets(batch[0])
+        frames = encoder.frames(targets)
+        first, queries = encoder.begin(frames[0], _boxes(batch, 0), self.progress >= SETTLING)
+        steps = encoder.follow(first, frames, FORWARD)
+        forward = encoder.trail(steps)
 
         def run_backward(chained: bool) -> tuple[Trajectory, Callable[[], Losses]]:
-            last = (
-                Corrected(*(p.detach() for p in steps[-1]))
-                if chained
-                else model.begin(frames[-1], _boxes(batch, -1))[0]
-            )
-            backward = model.trail(model.follow(last, frames, BACKWARD)[:-1])
+            if chained:
+                last = Corrected(*(part.detach() for part in steps[-1]))
+            else:
+                last, _ = encoder.begin(frames[-1], _boxes(batch, -1))
+            backward = encoder.trail(encoder.follow(last, frames, BACKWARD)[:-1])
             return backward, partial(self._stream_losses, backward, targets)
 
         losses = self._stream_losses(forward, targets) | self.cycle(forward, run_backward)
-        if model.preheater:
-            losses["preheat"] = self.weights.preheat * ranks.mean((queries - first.slots.detach()).square())
+        if encoder.preheater:
+            losses["preheat"] = self._preheat_loss(queries, first.slots, _boxes(batch, 0))
         return losses
+
+    def _stream_losses(self, stream: Trajectory, targets: Tensor) -> Losses:
+        """Return one stream's reconstruction and contrast."""
+        weights = self.weights
+        batch, length = stream.active.shape[:2]
+        count = targets.shape[2]
+
+        # A mixture decodes each patch on its own, so a random choice of them has the same loss in expectation.
+        decoded_count = min(weights.patches, count) if isinstance(self.decoder, MixtureDecoder) else count
+        chosen = ranks.uniform(batch * length, count, device=targets.device).topk(decoded_count).indices
+        _, losses = self.decode(stream, targets, chosen)
+
+        if weights.contrast and length > 1:
+            appearances = stream.slots[:, :, 1:, :-POSE].unbind(1)
+            followed = stream.active[:, 0, 1:]
+            contrast = [contrast_loss(*pair, followed, weights.temperature) for pair in pairwise(appearances)]
+            losses["contrast"] = weights.contrast * torch.stack(contrast).mean()
+        return losses
+
+    def _preheat_loss(self, queries: Tensor, slots: Tensor, boxes: Tensor | None) -> Tensor:
+        """Return the squared distance of the preheated queries (B, K, D) from the first frame's slots."""
+        spare = self.perception.start.spare_slots(boxes)
+        if spare is not None:
+            queries = torch.where(spare[..., None], queries.detach(), queries)
+        return self.weights.preheat * ranks.mean((queries - slots.detach()).square())
 
 
 def _boxes(batch: Sequence[Tensor], frame: int) -> Tensor | None:
-    return batch[1][:, frame] if batch[1:] else None
+    """Return one frame's true boxes (B, M, 4), if the batch has any."""
+    return batch[1][:, frame] if len(batch) > 1 else None
 
 
 def feature_batches(features: Store, frames: int, boxes: Store | None = None) -> Batches:
-    sources = {store.fields[-1]: Windows(store, frames) for store in (features, boxes) if store}
+    """Return a function that draws this rank's rows of a batch: runs of `frames` frames, with their boxes if given."""
+    feature_windows = Windows(features, frames)
+    box_windows = Windows(boxes, frames) if boxes else None
 
     def draw(rng: np.random.Generator, size: int) -> list[Tensor]:
-        picks = sources["features"].pick(rng, size)[ranks.rows(size)]
-        return [windows.read(picks, field) for field, windows in sources.items()]
+        picks = feature_windows.pick(rng, size)[ranks.rows(size)]
+        batch = [feature_windows.read(picks, "features")]
+        if box_windows:
+            batch.append(box_windows.read(picks, "boxes"))
+        return batch
 
     return draw

@@ -2,8 +2,8 @@
 
     M_kn = (q_a(a_k) . k_a(h_n) + q_p(p_k) . k_p(c_n)) / sqrt(D)        A = softmax over slots of M
 
-Each stream has its own GRU, fed from its own grid. With `position="moments"`, p is the mean of c under the attention,
-and its logit is a learned gain times p . c.
+h is the appearance grid and c the position grid. Each stream has its own GRU, fed from its own grid. With
+`position="moments"`, p is the mean of c under the attention, and its logit is a learned gain times p . c.
 """
 
 import math
@@ -13,14 +13,21 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from worldmodel.perception.encoders.layers import MLP_RATIO
 from worldmodel.perception.encoders.published.parts import PartsConfig
 from worldmodel.slots import POSE
 
+ATTENTION_FLOOR = 1e-8  # A slot that wins no patch reads the mean of all.
+RMS_EPSILON = 1e-6
+FIXED_POINT_ITERATIONS = 200
+
 
 class Corrected(NamedTuple):
+    """What slot attention makes of one frame."""
+
     slots: Tensor  # (B, K, D)
-    first: Tensor  # (B, K, N), the attention of the predicted slots
-    last: Tensor  # (B, K, N)
+    first: Tensor  # (B, K, N), the attention of the first iteration, which is that of the predicted slots
+    last: Tensor  # (B, K, N), the attention of the last iteration
 
 
 class Keyed(NamedTuple):
@@ -31,88 +38,128 @@ class Keyed(NamedTuple):
     keys: Tensor  # (B, N, D)
 
 
-def patch_places(count: int, device: torch.device) -> Tensor:
-    """x, y (N, 2), which reach -1 and 1 at the centres of the outer patches."""
+def patch_coordinates(count: int, device: torch.device) -> Tensor:
+    """Return x, y (N, 2) of a square grid's patches as the paper has them: -1 and 1 at the outer patches' centres."""
     axis = torch.linspace(-1, 1, math.isqrt(count), device=device)
     return torch.cartesian_prod(axis, axis).flip(-1)
 
 
-def fourier_code(places: Tensor) -> Tensor:
-    """The position grid c (..., 4): sin x, cos x, sin y, cos y."""
-    angles = places * math.pi / 2
+def fourier_code(points: Tensor) -> Tensor:
+    """Return the position code c (..., 4) of points (..., 2): sin x, cos x, sin y, cos y, at the frequency pi / 2."""
+    angles = points * math.pi / 2
     return torch.stack([angles.sin(), angles.cos()], -1).flatten(-2)
 
 
 class Stream(nn.Module):
+    """The query, key and value maps and the GRU of one stream, of `width` values, on a grid of `inputs` values."""
+
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
-        self.query, self.key, self.value = (nn.Linear(size, width, bias=False) for size in (width, inputs, inputs))
+        self.query = nn.Linear(width, width, bias=False)
+        self.key = nn.Linear(inputs, width, bias=False)
+        self.value = nn.Linear(inputs, width, bias=False)
         self.gru = nn.GRUCell(width, width)
 
-    def update(self, state: Tensor, reading: Tensor) -> Tensor:
-        return self.gru(self.value(reading).flatten(0, 1), state.flatten(0, 1)).view_as(state)
+    def update(self, state: Tensor, readout: Tensor) -> Tensor:
+        """Return the next state (B, K, width), given the mean (B, K, inputs) of the grid under each attention."""
+        return self.gru(self.value(readout).flatten(0, 1), state.flatten(0, 1)).view_as(state)
 
 
 class Moments(nn.Module):
-    """A position stream with nothing to learn but its gain, so that it means a place from the first step."""
+    """A position stream with nothing to learn but its gain, so that it means a position from the first step."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, slot_width: int) -> None:
         super().__init__()
-        self.scale, self.log_gain = math.sqrt(width), nn.Parameter(torch.tensor(1.0))
+        self.scale = math.sqrt(slot_width)  # It cancels the logits' 1 / sqrt(D).
+        self.log_gain = nn.Parameter(torch.tensor(1.0))
         self.key = nn.Identity()
 
     def query(self, state: Tensor) -> Tensor:
+        """Return the queries (B, K, 4) of positions (B, K, 4)."""
         return self.scale * self.log_gain.exp() * state
 
-    def update(self, state: Tensor, reading: Tensor) -> Tensor:
-        return reading
+    def update(self, state: Tensor, readout: Tensor) -> Tensor:
+        """Return the next state, which is the readout itself."""
+        return readout
+
+
+def _position_stream(kind: str, slot_width: int) -> Stream | Moments | None:
+    if kind == "none":
+        return None
+    if kind == "moments":
+        return Moments(slot_width)
+    stream = Stream(POSE, POSE)
+    for layer in (stream.query, stream.key, stream.value):
+        nn.init.eye_(layer.weight)
+    return stream
 
 
 class Corrector(nn.Module):
+    """Slot attention with one stream or two. `width` is the appearance's."""
+
     def __init__(self, width: int, parts: PartsConfig) -> None:
         super().__init__()
-        self.width, self.parts, full = width, parts, width + POSE * (parts.streams - 1)
+        self.width = width
+        self.parts = parts
+        slot_width = parts.slot_width(width)
         self.appearance = Stream(parts.grid_width, width)
-        self.grid_norm, self.slot_norm = nn.LayerNorm(parts.grid_width), nn.LayerNorm(width)
-        activation = nn.GELU() if parts.raw_state else nn.ReLU()
+        self.grid_norm = nn.LayerNorm(parts.grid_width)
+        self.slot_norm = nn.LayerNorm(width)
         self.mlp = nn.Sequential(
-            nn.LayerNorm(width), nn.Linear(width, 4 * full), activation, nn.Linear(4 * full, width)
+            nn.LayerNorm(width),
+            nn.Linear(width, MLP_RATIO * slot_width),
+            nn.GELU() if parts.raw_state else nn.ReLU(),
+            nn.Linear(MLP_RATIO * slot_width, width),
         )
-        self.position: Stream | Moments | None = Moments(full) if parts.position == "moments" else None
-        if parts.position == "learned":
-            self.position = Stream(POSE, POSE)
-            for layer in (self.position.query, self.position.key, self.position.value):
-                nn.init.eye_(layer.weight)
+        self.position = _position_stream(parts.position, slot_width)
 
     def keyed(self, grid: Tensor) -> Keyed:
-        """Of appearance grids (..., N, C)."""
-        normal, code = self.grid_norm(grid), fourier_code(patch_places(grid.shape[-2], grid.device))
-        keys = self.appearance.key(normal).float()
+        """Compute the keys and values of appearance grids (..., N, C), in 32 bits."""
+        normalised = self.grid_norm(grid)
+        code = fourier_code(patch_coordinates(grid.shape[-2], grid.device))
+        per_patch = (*grid.shape[:-1], -1)
+        keys = self.appearance.key(normalised).float()
         if self.position is not None:
-            keys = torch.cat([keys, self.position.key(code).expand(*keys.shape[:-1], -1)], -1)
-        return Keyed(grid.float(), torch.cat([normal, code.expand(*keys.shape[:-1], -1)], -1).float(), keys)
+            keys = torch.cat([keys, self.position.key(code).expand(per_patch)], -1)
+        return Keyed(grid.float(), torch.cat([normalised, code.expand(per_patch)], -1).float(), keys)
 
     def forward(self, slots: Tensor, frame: Keyed, iterations: int) -> Corrected:
-        maps = []
+        """Correct predicted slots (B, K, D) by some iterations of attention to a frame."""
+        attentions = []
         for _ in range(iterations):
-            raw, place = slots[..., : self.width], slots[..., self.width :]
-            queries = self.appearance.query(looks := self.slot_norm(raw))
-            if self.position is not None:
-                place = F.rms_norm(place, [POSE], eps=1e-6)
-                queries = torch.cat([queries, self.position.query(place)], -1)
-            maps.append((queries @ frame.keys.mT / math.sqrt(slots.shape[-1])).softmax(1))
-            reading = F.normalize(maps[-1] + 1e-8, p=1, dim=-1) @ frame.values
-            looks = self.appearance.update(raw if self.parts.raw_state else looks, reading[..., :-POSE])
-            slots = looks + self.mlp(looks)
-            if self.position is not None:
-                slots = torch.cat([slots, self.position.update(place, reading[..., -POSE:])], -1)
-        return Corrected(slots, maps[0], maps[-1])
+            slots, attention = self._iterate(slots, frame)
+            attentions.append(attention)
+        return Corrected(slots, attentions[0], attentions[-1])
+
+    def _iterate(self, slots: Tensor, frame: Keyed) -> tuple[Tensor, Tensor]:
+        """Return the slots after one iteration, and its attention (B, K, N)."""
+        appearance = slots[..., : self.width]
+        position = slots[..., self.width :]
+
+        # The slots compete for each patch.
+        normalised = self.slot_norm(appearance)
+        queries = self.appearance.query(normalised)
+        if self.position is not None:
+            position = F.rms_norm(position, [POSE], eps=RMS_EPSILON)
+            queries = torch.cat([queries, self.position.query(position)], -1)
+        attention = (queries @ frame.keys.mT / math.sqrt(slots.shape[-1])).softmax(1)
+
+        # Each stream is updated from the mean of its own grid.
+        readout = F.normalize(attention + ATTENTION_FLOOR, p=1, dim=-1) @ frame.values
+        previous = appearance if self.parts.raw_state else normalised
+        appearance = self.appearance.update(previous, readout[..., :-POSE])
+        appearance = appearance + self.mlp(appearance)
+        if self.position is None:
+            return appearance, attention
+        position = self.position.update(position, readout[..., -POSE:])
+        return torch.cat([appearance, position], -1), attention
 
     @torch.no_grad()
     def fixed_points(self, count: int) -> Tensor:
-        """P* (N, 4): the position at which a slot settles that attends to one patch alone."""
-        code = fourier_code(patch_places(count, self.grid_norm.weight.device))[None]
-        places = torch.zeros_like(code)
-        for _ in range(200 if isinstance(self.position, Stream) else 1):
-            places = self.position.update(places, code) if self.position else places
-        return places[0]
+        """Return P* (N, 4): for each of `count` patches, the position at which a slot settles that sees it alone."""
+        code = fourier_code(patch_coordinates(count, self.grid_norm.weight.device))[None]
+        positions = torch.zeros_like(code)
+        if self.position is not None:
+            for _ in range(FIXED_POINT_ITERATIONS):
+                positions = self.position.update(positions, code)
+        return positions[0]

@@ -6,7 +6,7 @@
     transformer (RandSF.Q)      each patch's query attends to the other patches and to the slots
 
 The rest of the package sees slots that end in a centre and a log scale. Those are mu and sigma, through which alone the
-painter reads p; or, for one vector per slot, the whole image's.
+decoder reads p; or, for one vector per slot, the whole image's.
 """
 
 import math
@@ -22,134 +22,207 @@ from worldmodel.perception.encoders.published.parts import PartsConfig
 from worldmodel.perception.maps import as_image, coordinates
 from worldmodel.slots import POSE, WHOLE_IMAGE, centres, extents
 
-BANDS, REACH, SCALES = 8, 5, (0.01, 4.0)
+BANDS = 8  # The octaves of gamma.
+REACH = 5  # u is 1 at this many sigmas from the centre.
+LEAST_SCALE = 0.01
+MOST_SCALE = 4.0
 FIRST_SCALE = 0.14  # With `position="moments"`.
-LARGEST, WIDEST = 0.3, 0.45  # Of an object: its share of the image, and its standard deviation in half-widths.
+POSE_HEAD_WIDTH = 64
+WAVE_FREQUENCY = 2.5  # The spread of a new position embedding's frequencies, in radians per half-width.
+LARGEST = 0.3  # An object's share of the image, at most.
+WIDEST = 0.45  # Its standard deviation in half-widths, at most.
 FEW_SHOWN = 24 / 256  # Half of the time, the transformer trains with this share of its queries shown.
+TINY = 1e-20
 
 
-def is_ground(shares: Tensor) -> Tensor:
-    """The slots (..., K) whose masks (..., K, N) are too large or too spread out for an object's."""
-    weights, points = F.normalize(shares, p=1, dim=-1), coordinates(math.isqrt(shares.shape[-1]), shares.device)
-    spread = (weights @ points.square() - (weights @ points).square()).amax(-1).clamp(min=0).sqrt()
-    return (shares.mean(-1) > LARGEST) | (spread > WIDEST)
+def is_ground(masks: Tensor) -> Tensor:
+    """Return the slots (..., K) whose masks (..., K, N) are too large or too spread out for an object's."""
+    weights = F.normalize(masks, p=1, dim=-1)
+    points = coordinates(math.isqrt(masks.shape[-1]), masks.device)
+    variances = weights @ points.square() - (weights @ points).square()
+    spread = variances.amax(-1).clamp(min=0).sqrt()
+    return (masks.mean(-1) > LARGEST) | (spread > WIDEST)
 
 
-def _waves(side: int, width: int) -> nn.Parameter:
-    """A position embedding that starts smooth, so that what is learnt on one patch carries over to its neighbours."""
-    return nn.Parameter((coordinates(side) @ (2.5 * torch.randn(2, width)) + math.tau * torch.rand(width)).sin())
+def _position_embedding(side: int, width: int) -> nn.Parameter:
+    """Return a table (N, width) that starts smooth, so that what is learnt on one patch helps its neighbours."""
+    frequencies = WAVE_FREQUENCY * torch.randn(2, width)
+    phases = math.tau * torch.rand(width)
+    return nn.Parameter((coordinates(side) @ frequencies + phases).sin())
 
 
-def _at(table: Tensor, points: Tensor) -> Tensor:
-    """A table with a row for each patch (N, W), read at image points (B, M, 2)."""
+def _interpolate(table: Tensor, points: Tensor) -> Tensor:
+    """Read a table with a row for each patch (N, W) at image points (B, M, 2)."""
     where = points.reshape(1, 1, -1, 2).to(table)
     rows = F.grid_sample(as_image(table.T)[None], where, padding_mode="border", align_corners=False)
     return rows[0, :, 0].T.unflatten(0, points.shape[:-1])
 
 
+def _with_placeholder(alpha: Tensor, active: Tensor) -> Tensor:
+    """Turn logits (B, K - 1, N) into (B, K, N), in which slot 0 and the slots that are not `active` never win."""
+    alpha = alpha.float().masked_fill(~active[:, 1:, None], ABSENT)
+    return F.pad(alpha, (0, 0, 1, 0), value=ABSENT)
+
+
 class FixedDecoder(Decoder):
-    """Slot 0 is the background elsewhere in the package. Here it is only a placeholder, and every other slot paints."""
+    """A decoder of a fixed number of slots, on a grid of `side` x `side` patches.
+
+    Slot 0 is the background elsewhere in the package. Here it is only a placeholder, and every other slot is decoded.
+    """
 
     def __init__(self, side: int) -> None:
         super().__init__()
         self.side = side
 
     def posed(self, slots: Tensor) -> Tensor:
-        return torch.cat([slots, slots.new_tensor(WHOLE_IMAGE).expand(*slots.shape[:-1], -1)], -1)
+        """Return the corrector's slots (..., D) as an appearance followed by a centre and a log scale."""
+        whole_image = slots.new_tensor(WHOLE_IMAGE).expand(*slots.shape[:-1], -1)
+        return torch.cat([slots, whole_image], -1)
 
     def silhouettes(self, slots: Tensor, active: Tensor, size: int, shown: Tensor | None = None) -> Tensor:
-        """Painted on the patches, a frame at a time, and measured against the strongest slot of the ground."""
-        points, taking_part = coordinates(self.side, slots.device)[None], active.reshape(-1, 1, active.shape[-1])
-        frames = zip(slots.reshape(-1, 1, *slots.shape[-2:]), taking_part, strict=True)
-        shares = torch.cat([self(frame, on, points, shown).alpha for frame, on in frames]).softmax(1)
-        ground = is_ground(F.one_hot(shares.argmax(1), shares.shape[1]).mT.float())
-        alpha = (F.interpolate(as_image(shares), size, mode="bilinear") + 1e-20).log()
-        floor = alpha.masked_fill(~ground[..., None, None], math.log(1e-20)).amax(1, keepdim=True)
-        return (alpha - floor).view(*active.shape, size, size)
+        """Return alpha logits (..., K, size, size), measured against the strongest slot of the background.
 
-    @staticmethod
-    def _numbered(alpha: Tensor, active: Tensor) -> Tensor:
-        return F.pad(alpha.float().masked_fill(~active[:, 1:, None], ABSENT), (0, 0, 1, 0), value=ABSENT)
+        Args:
+            slots: (..., K, A + 4). They are decoded on the patches, a frame at a time.
+            active: (..., K), the slots that take part.
+            size: The side to which the masks are stretched.
+            shown: (1, N, F), the frame's features, for the decoder that reads them.
+        """
+        points = coordinates(self.side, slots.device)[None]
+        frames = zip(slots.reshape(-1, 1, *slots.shape[-2:]), active.reshape(-1, 1, active.shape[-1]), strict=True)
+        masks = torch.cat([self(frame, taking_part, points, shown).alpha for frame, taking_part in frames]).softmax(1)
+        is_background = is_ground(F.one_hot(masks.argmax(1), masks.shape[1]).mT.float())
+
+        alpha = (F.interpolate(as_image(masks), size, mode="bilinear") + TINY).log()
+        background = alpha.masked_fill(~is_background[..., None, None], math.log(TINY)).amax(1, keepdim=True)
+        return (alpha - background).view(*active.shape, size, size)
 
 
 class MixtureDecoder(FixedDecoder):
+    """Decodes each slot at each point with one MLP, and mixes the results by a softmax over the slots."""
+
     def __init__(self, inputs: int, width: int, depth: int, feature_width: int, side: int) -> None:
         super().__init__(side)
-        layers = [nn.Linear(size, width) for size in (inputs, *[width] * (depth - 1))]
-        self.mlp = nn.Sequential(*(part for layer in layers for part in (layer, nn.ReLU(inplace=True))))
-        self.alpha, self.features = nn.Linear(width, 1), nn.Linear(width, feature_width)
+        self.mlp = nn.Sequential()
+        for index in range(depth):
+            self.mlp.append(nn.Linear(width if index else inputs, width))
+            self.mlp.append(nn.ReLU(inplace=True))
+        self.alpha = nn.Linear(width, 1)
+        self.features = nn.Linear(width, feature_width)
 
     def _inputs(self, slots: Tensor, points: Tensor) -> Tensor:
-        """Slots (B, K, D) at points (B, N, 2) -> the MLP's inputs (B, K, N, ...)."""
+        """Return the MLP's inputs (B, K, N, ...) for slots (B, K, D) at points (B, N, 2)."""
         raise NotImplementedError
 
     def forward(self, slots: Tensor, active: Tensor, points: Tensor, shown: Tensor | None = None) -> Decoded:
+        """Decode the slots (B, K, A + 4) that are `active` (B, K) at points (B, N, 2). `shown` is not read."""
         hidden = self.mlp(self._inputs(slots[:, 1:], points))
-        alpha = self._numbered(self.alpha(hidden)[..., 0], active)
+        alpha = _with_placeholder(self.alpha(hidden)[..., 0], active)
+        masks = alpha.softmax(1)[:, 1:, :, None].to(hidden.dtype)
         # The masks sum to one, so mixing before the last linear layer is exact and K times cheaper.
-        mixed = (hidden * alpha.softmax(1)[:, 1:, :, None].to(hidden.dtype)).sum(1, dtype=hidden.dtype)
+        mixed = (hidden * masks).sum(1, dtype=hidden.dtype)
         return Decoded(self.features(mixed), alpha, mixed)
 
 
 class ObjectFrameDecoder(MixtureDecoder):
+    """iSEE's decoder, which sees each point only relative to the slot's centre and scale."""
+
     def __init__(self, appearance_width: int, width: int, feature_width: int, side: int, parts: PartsConfig) -> None:
         super().__init__(appearance_width + POSE, width, parts.decoder_depth, feature_width, side)
-        self.moments, self.shrink = parts.position == "moments", 1 - 1 / side  # From the paper's coordinates to ours.
-        self.head = nn.Sequential(nn.Linear(POSE, 64), nn.ReLU(), zeroed(64, POSE))
+        self.from_moments = parts.position == "moments"
+        self.shrink = 1 - 1 / side  # From the paper's coordinates to ours.
+        self.head = nn.Sequential(nn.Linear(POSE, POSE_HEAD_WIDTH), nn.ReLU(), zeroed(POSE_HEAD_WIDTH, POSE))
         self.place = nn.Linear(2 + 4 * BANDS, appearance_width + POSE)
 
     def posed(self, slots: Tensor) -> Tensor:
-        place = slots[..., -POSE:]
-        centre, scale = self.head(place).chunk(2, -1)
-        centre = place[..., 0::2].atan2(place[..., 1::2] + 1e-4) * 2 / math.pi if self.moments else centre.tanh()
-        scale = (scale + self.moments * math.log(FIRST_SCALE)).clamp(*map(math.log, SCALES))
-        return torch.cat([slots[..., :-POSE], centre * self.shrink, scale + math.log(self.shrink)], -1)
+        """Return the corrector's slots (..., A + 4) with mu and log sigma in the place of the position stream."""
+        position = slots[..., -POSE:]
+        centre, log_scale = self.head(position).chunk(2, -1)
+        if self.from_moments:  # Invert the Fourier code.
+            sines = position[..., 0::2]
+            cosines = position[..., 1::2] + 1e-4  # The angle of (0, 0) has no gradient.
+            centre = sines.atan2(cosines) * 2 / math.pi
+            log_scale = log_scale + math.log(FIRST_SCALE)
+        else:
+            centre = centre.tanh()
+        log_scale = log_scale.clamp(math.log(LEAST_SCALE), math.log(MOST_SCALE))
+        return torch.cat([slots[..., :-POSE], centre * self.shrink, log_scale + math.log(self.shrink)], -1)
 
     def _inputs(self, slots: Tensor, points: Tensor) -> Tensor:
         u = (points[:, None] - centres(slots)[:, :, None]) / (REACH * extents(slots)[:, :, None])
         angles = u[..., None] * (math.pi * 2 ** torch.arange(BANDS, device=u.device))
-        gamma = torch.cat([u, torch.cat([angles.sin(), angles.cos()], -1).flatten(-2)], -1)
-        return F.pad(slots[:, :, None, :-POSE], (0, POSE)) + self.place(gamma)
+        waves = torch.cat([angles.sin(), angles.cos()], -1).flatten(-2)
+        gamma = torch.cat([u, waves], -1)
+        appearance = F.pad(slots[:, :, None, :-POSE], (0, POSE))
+        return appearance + self.place(gamma)
 
 
 class BroadcastDecoder(MixtureDecoder):
+    """SlotContrast's decoder, which adds a learned embedding of each patch to each slot."""
+
     def __init__(self, slot_width: int, width: int, feature_width: int, side: int, parts: PartsConfig) -> None:
         super().__init__(slot_width, width, parts.decoder_depth, feature_width, side)
-        self.places = _waves(side, slot_width)
+        self.places = _position_embedding(side, slot_width)
 
     def _inputs(self, slots: Tensor, points: Tensor) -> Tensor:
-        return slots[:, :, None, :-POSE] + _at(self.places, points)[:, None]
+        return slots[:, :, None, :-POSE] + _interpolate(self.places, points)[:, None]
+
+
+def _projection(inputs: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, outputs, bias=False), nn.LayerNorm(outputs))
 
 
 class TransformerDecoder(FixedDecoder):
-    """Its masks are the last layer's attention to the slots. Imagined slots have no features to show it."""
+    """RandSF.Q's decoder. Its masks are the last layer's attention to the slots."""
 
     def __init__(self, slot_width: int, feature_width: int, side: int, parts: PartsConfig) -> None:
         super().__init__(side)
-        self.from_features, self.from_slots = (
-            nn.Sequential(nn.Linear(size, feature_width, bias=False), nn.LayerNorm(feature_width))
-            for size in (feature_width, slot_width)
+        self.from_features = _projection(feature_width, feature_width)
+        self.from_slots = _projection(slot_width, feature_width)
+        self.blank = nn.Parameter(torch.randn(feature_width) / feature_width**0.5)  # The mask token.
+        self.places = _position_embedding(side, feature_width)
+        self.input_norm = nn.LayerNorm(feature_width, bias=False) if parts.decoder_input_norm else nn.Identity()
+        self.layers = nn.ModuleList(
+            Layer(feature_width, Style(("own", "cross"), raw_input=parts.decoder_input_norm and index == 0))
+            for index in range(parts.decoder_depth)
         )
-        self.blank = nn.Parameter(torch.randn(feature_width) / feature_width**0.5)
-        self.places = _waves(side, feature_width)
-        self.layers = nn.ModuleList(Layer(feature_width, Style(("own", "cross"))) for _ in range(parts.decoder_depth))
 
     def forward(self, slots: Tensor, active: Tensor, points: Tensor, shown: Tensor | None = None) -> Decoded:
-        """`shown` (B, N, F) holds the features at the points. In training, a random part of them is hidden."""
-        tokens = self.blank if shown is None else self.from_features(shown)
+        """Decode slots (B, K, A + 4) at points (B, N, 2). Only those that are `active` (B, K) get a mask.
+
+        `shown` (B, N, F) holds the features at the points. Imagined slots have none, and every query is then masked.
+        """
+        queries = self.blank if shown is None else self.from_features(shown)
         if shown is not None and self.training:
-            often, share = ranks.uniform(len(shown), 2, 1, device=shown.device).split(1, 1)
-            kept = ranks.uniform(*shown.shape[:2], 1, device=shown.device) < share.where(often < 0.5, FEW_SHOWN)
-            tokens = tokens.where(kept, self.blank)
-        tokens, memory = tokens + _at(self.places, points), self.from_slots(slots[:, 1:, :-POSE])
+            queries = self._randomly_masked(queries)
+        tokens = self.input_norm(queries + _interpolate(self.places, points))
+        memory = self.from_slots(slots[:, 1:, :-POSE])
         for layer in self.layers:
-            tokens, weights = layer(tokens, memory)
-        return Decoded(tokens, self._numbered((weights.mean(1).mT + 1e-20).log(), active), tokens)
+            tokens, attention = layer(tokens, memory)
+        alpha = (attention.mean(1).mT + TINY).log()
+        return Decoded(tokens, _with_placeholder(alpha, active), tokens)
+
+    def _randomly_masked(self, queries: Tensor) -> Tensor:
+        """Replace some queries (B, N, F) by the mask token: half of the time a uniform share, and otherwise most."""
+        batch, count, _ = queries.shape
+        coin, uniform_share = ranks.uniform(batch, 2, 1, device=queries.device).split(1, 1)
+        share = uniform_share.where(coin < 0.5, FEW_SHOWN)
+        kept = ranks.uniform(batch, count, 1, device=queries.device) < share
+        return queries.where(kept, self.blank)
 
 
 def build_decoder(
     slot_width: int, width: int, feature_width: int, side: int, parts: PartsConfig
 ) -> MixtureDecoder | TransformerDecoder:
+    """Build the decoder that `parts` names.
+
+    Args:
+        slot_width: Of the appearance.
+        width: Of a mixture decoder's MLP.
+        feature_width: Of what is reconstructed.
+        side: Of the grid of patches.
+        parts: Its kind and depth.
+    """
     if parts.decoder == "transformer":
         return TransformerDecoder(slot_width, feature_width, side, parts)
     kind = ObjectFrameDecoder if parts.decoder == "object_frame" else BroadcastDecoder
