@@ -90,10 +90,14 @@ class GoalImageEnv(gymnasium.Env[Any, np.ndarray], ABC):
             raise gymnasium.error.ResetNeeded("call reset() first")
         return self._renderer
 
+    def _update_scene(self) -> None:
+        """Bring the poses of what is drawn up to date with the joints."""
+        mujoco.mj_forward(self._model, self._data)
+
     def _draw(self, hidden_group: int | None = None) -> np.ndarray:
         """The camera's image of the current state, perhaps without one group of geoms."""
         renderer = self._require_renderer()
-        mujoco.mj_forward(self._model, self._data)
+        self._update_scene()
         return renderer.image(self._data, hidden_group)
 
     def _observe(self) -> Observation:

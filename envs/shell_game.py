@@ -149,6 +149,6 @@ class ShellGameEnv(GoalImageEnv):
 
 def _add_disc(builder: SceneBuilder, radius: float, colour: tuple[float, ...], layer: int, taper: float = 1) -> None:
     """Add a disc that is placed by hand, not by physics. It hides those in lower layers."""
-    mesh = prism(ROUND, taper).raised(2 * layer).scaled((radius, radius, HALF_HEIGHT / 2))
+    mesh = prism(ROUND, taper).moved(z=2 * layer).scaled((radius, radius, HALF_HEIGHT / 2))
     body = builder.add_body([mesh], [{"rgba": [*colour, 1]}])
     body.mocap = True

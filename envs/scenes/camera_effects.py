@@ -26,7 +26,7 @@ def degrade(frames: np.ndarray, rng: Generator, strength: float) -> np.ndarray:
     blur_sigma = 0.4 + strength * rng.uniform(0, 0.6)
     gamma = np.exp(strength * rng.normal(0, 0.2)) * _exposure_gamma(frames[0]) ** strength
     colour_matrix = _colour_matrix(rng, strength)
-    vignette = _vignette(rng, height, width)
+    vignette = random_vignette(rng, height, width)
     noise_level = strength * rng.uniform(0, 0.008)
     jpeg_quality = int(100 - strength * rng.uniform(0, 35))
 
@@ -54,7 +54,7 @@ def _colour_matrix(rng: Generator, strength: float) -> np.ndarray:
     return (channel_gains[:, None] * saturate).astype(np.float32)
 
 
-def _vignette(rng: Generator, height: int, width: int) -> np.ndarray:
+def random_vignette(rng: Generator, height: int, width: int) -> np.ndarray:
     """A gain (H, W, 1) that falls with the distance from a random centre."""
     centre_y, centre_x = rng.uniform(0.2, 0.8, 2)
     falloff = rng.uniform(0, 0.5)

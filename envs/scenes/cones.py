@@ -148,7 +148,7 @@ def _mesh(piece: Piece) -> shapes.Mesh:
         mesh = shapes.prism(24, taper=0)
     else:
         mesh = shapes.blob()
-    return mesh.raised(-mesh.vertices[:, 2].min())
+    return mesh.moved(z=-mesh.vertices[:, 2].min())
 
 
 def _gold_finish(builder: SceneBuilder) -> GeomAttributes:

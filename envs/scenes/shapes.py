@@ -26,9 +26,9 @@ class Mesh(NamedTuple):
         """This mesh, scaled about the origin by one factor, or by one for each axis."""
         return self._replace(vertices=self.vertices * factors)
 
-    def raised(self, height: float) -> "Mesh":
-        """This mesh, moved along the z axis."""
-        return self._replace(vertices=self.vertices + np.array([0, 0, height]))
+    def moved(self, x: float = 0, y: float = 0, z: float = 0) -> "Mesh":
+        """This mesh, translated."""
+        return self._replace(vertices=self.vertices + np.array([x, y, z]))
 
 
 def _revolve(radii: np.ndarray, heights: np.ndarray, squareness: float = 1.0, sides: int = ROUND) -> Mesh:
@@ -53,6 +53,11 @@ def _revolve(radii: np.ndarray, heights: np.ndarray, squareness: float = 1.0, si
 def prism(sides: int, taper: float = 1.0) -> Mesh:
     """A box (4 sides) or a cylinder (many) from z = -1 to 1. Its radius is 1 at the base and `taper` at the top."""
     return _revolve(np.array([0, 1, taper, 0]), np.array([-1.0, -1, 1, 1]), sides=sides)
+
+
+def box(half_x: float, half_y: float, half_z: float) -> Mesh:
+    """A box with these half sides, centred on the origin."""
+    return prism(4).scaled((np.sqrt(2) * half_x, np.sqrt(2) * half_y, half_z))  # The prism's corners are at radius 1.
 
 
 def blob(roundness: float = 1.0, squareness: float = 1.0) -> Mesh:
