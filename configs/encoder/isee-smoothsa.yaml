@@ -1,5 +1,5 @@
 # @package _global_
-# The same, with both streams preheated.
+# iSEE with RandSF.Q's transitioner, and SmoothSA's preheater on both streams.
 defaults: [isee-randsfq, _self_]
 perception:
-  parts: {preheat: true}
+  parts: {preheat: true, box_style: smoothsa}

@@ -5,7 +5,7 @@ perception:
   slots: 12
   feature_width: 64
   decoder_width: 96
-  parts: {reduce: true, embed_width: 128}
+  parts: {reduce: true, embed_width: 128, box_style: randsfq, decoder_input_norm: true}
 occlusions: {cones: 0, cones_moving: 0}
 training:
   encoder: {steps: 1000, batch: 8, learning_rate: 2e-3, weight_decay: 0, clip: 0.05}

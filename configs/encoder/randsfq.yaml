@@ -1,5 +1,5 @@
 # @package _global_
-# With the broadcast decoder; `perception.parts.decoder=transformer` gives the published one.
+# RandSF.Q with the broadcast decoder; `perception.parts.decoder=transformer` gives the published one.
 defaults: [slotcontrast, _self_]
 perception:
   transition: {kind: pairs}

@@ -1,6 +1,10 @@
 # @package _global_
 # What the published presets share. They need a GPU.
-perception: {form: published, slots: 12, decoder_width: 1024}
+perception:
+  form: published
+  slots: 12
+  decoder_width: 1024
+  parts: {box_style: randsfq, decoder_input_norm: true}
 occlusions: {cones: 0, cones_moving: 0}
 training:
   encoder:

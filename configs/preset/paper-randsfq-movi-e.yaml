@@ -1,4 +1,4 @@
 # @package _global_
 # It starts from TRUE BOXES.
 defaults: [paper-randsfq-movi-c, _self_]
-perception: {slots: 22}
+perception: {slots: 25}

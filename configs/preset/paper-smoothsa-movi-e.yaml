@@ -2,4 +2,4 @@
 # It starts from TRUE BOXES.
 defaults: [paper-randsfq-movi-e, _self_]
 perception:
-  parts: {preheat: true}
+  parts: {preheat: true, box_style: smoothsa}

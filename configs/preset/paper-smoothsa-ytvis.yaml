@@ -1,4 +1,4 @@
 # @package _global_
 defaults: [paper-randsfq-ytvis, _self_]
 perception:
-  parts: {preheat: true}
+  parts: {preheat: true, box_style: smoothsa}

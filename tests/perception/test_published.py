@@ -8,11 +8,15 @@ from torch import nn
 
 from worldmodel import WorldModelError
 from worldmodel.cli.settings import CONFIGS, load_settings
+from worldmodel.data.truth import start_boxes
 from worldmodel.perception.backbones import build_backbone
 from worldmodel.perception.encoders.forms import build_perception, build_tracker
 from worldmodel.perception.encoders.layers import Layer, Style
+from worldmodel.perception.encoders.published.queries import Start
 from worldmodel.perception.encoders.transition import FORWARD, TransitionConfig, aged, draw_ages
+from worldmodel.perception.maps import coordinates
 from worldmodel.perception.permanence import PermanenceConfig
+from worldmodel.schema import as_record
 from worldmodel.training.config import Schedule
 from worldmodel.training.loop import fit
 from worldmodel.training.objectives.published import PublishedObjective
@@ -29,7 +33,7 @@ PUBLISHED = {
 } | {
     f"{method}-{data}": (slots, 256, 224, 8, frames, 50_000, 5e-5)
     for method in ("randsfq", "smoothsa")
-    for data, slots, frames in (("movi-c", 11, 6), ("movi-e", 21, 6), ("ytvis", 7, 5))
+    for data, slots, frames in (("movi-c", 11, 6), ("movi-e", 24, 6), ("ytvis", 7, 5))
 }
 
 
@@ -75,13 +79,19 @@ def test_ten_holds_a_whole_slot_where_a_slot_is_one_vector():
         assert torch.equal((kept[-1] == kept[-2]).all(-1), held)
 
 
-@pytest.mark.parametrize("norm_first", [True, False])
-def test_a_layer_equals_torchs_decoder_layer(norm_first):
-    ours = Layer(8, Style(("own", "cross"), norm_first))
+def torchs_layer(ours, norm_first):
+    """PyTorch's decoder layer of width 8, with the weights of our attentions and MLP."""
     theirs = nn.TransformerDecoderLayer(8, 4, 32, 0, "gelu", batch_first=True, norm_first=norm_first, bias=False)
     for own, other in zip(ours.attentions.values(), (theirs.self_attn, theirs.multihead_attn), strict=True):
         other.in_proj_weight.data, other.out_proj = torch.cat([own.query.weight, own.key_value.weight]), own.out
     theirs.linear1, theirs.linear2 = ours.widen, ours.narrow
+    return theirs
+
+
+@pytest.mark.parametrize("norm_first", [True, False])
+def test_a_layer_equals_torchs_decoder_layer(norm_first):
+    ours = Layer(8, Style(("own", "cross"), norm_first))
+    theirs = torchs_layer(ours, norm_first)
     tokens, memory = torch.randn(2, 3, 8), torch.randn(2, 5, 8)
     torch.testing.assert_close(ours(tokens, memory)[0], theirs(tokens, memory))
 
@@ -138,6 +148,57 @@ def test_an_encoder_that_starts_from_boxes_does_not_run_without_them():
         build_tracker(perception.eval()).observe(features[0], None)
     first, second = (build_tracker(perception, boxes=given[:1]).observe(features[0], None).slots for given in boxes)
     assert not torch.allclose(first, second)
+
+
+def test_randsfqs_decoder_normalises_its_input_in_the_place_of_its_first_norm():
+    decoder = small("encoder=randsfq perception.parts.decoder=transformer")[0].decoder.eval()
+    slots, features = torch.randn(1, 5, 68), torch.randn(1, 64, 8)
+    layers = [torchs_layer(layer, True) for layer in decoder.layers]
+    expected = layers[0].norm1(decoder.from_features(features) + decoder.places)
+    layers[0].norm1 = nn.Identity()
+    for layer in layers:
+        expected = layer(expected, decoder.from_slots(slots[:, 1:, :64]))
+    decoded = decoder(slots, torch.ones(1, 5, dtype=torch.bool), coordinates(8)[None], features)
+    torch.testing.assert_close(decoded.features, expected)
+
+
+@pytest.mark.parametrize(
+    ("method", "padding", "last_layer"), [("randsfq", 0, nn.Linear), ("smoothsa", -1, nn.LayerNorm)]
+)
+def test_the_start_from_boxes_is_the_published_one(method, padding, last_layer):
+    config = load_settings([f"preset=paper-{method}-movi-c"]).perception
+    masks = np.zeros((2, 10, 20), np.int16)
+    masks[:, 2:4, 5:10] = 40
+    masks[1, 5:, :2] = 3  # It comes into view on the second frame.
+    boxes = start_boxes(masks, config)
+    np.testing.assert_allclose(boxes[0], [[0, 0, 0, 0], [0.25, 0.2, 0.5, 0.4], *[[padding] * 4] * 9])
+    np.testing.assert_allclose(boxes[1, 0], [0, 0.5, 0.1, 1])
+    assert (start_boxes(0 * masks, config) == padding).all()
+
+    start = Start(11, 256, config.parts).eval()
+    assert [tuple(layer.weight.shape) for layer in start.from_boxes[:3:2]] == [(256, 4), (256, 256)]
+    assert isinstance(start.from_boxes[-1], last_layer)
+    given = torch.from_numpy(boxes[:1])
+    assert torch.equal(start(1, given[:, :2]), start(1, given))
+
+
+def test_smoothsas_preheater_learns_from_the_objects_and_one_slot_for_the_background():
+    perception, objective, (features, boxes) = small("encoder=smoothsa perception.parts.start=boxes")
+    boxes[0, :, 1:] = -1
+    preheated = []
+    perception.preheater.register_forward_hook(lambda _, __, output: preheated.append(output))
+    (gradient,) = torch.autograd.grad(objective(features, boxes)["preheat"], preheated[0])
+    assert gradient.any(-1).tolist() == [[True, True, False, False], [True] * 4]
+
+
+def test_the_preheaters_noise_starts_with_a_standard_deviation_of_one():
+    torch.manual_seed(0)
+    preheater = build_perception(load_settings(["encoder=smoothsa"]).perception).preheater
+    assert preheater.handed_on(torch.zeros(20, 11, 64)).std().item() == pytest.approx(1, abs=0.03)
+
+
+def test_the_settings_of_parts_that_are_not_built_stay_out_of_the_record():
+    assert not {"box_style", "decoder_input_norm"} & {*as_record(load_settings(["encoder=smoothsa"]).perception.parts)}
 
 
 def test_collapsed_slots_stop_a_run(tmp_path):

@@ -40,6 +40,12 @@ class PartsConfig:
         if min(self.first_iterations, self.iterations, self.decoder_depth) < 1:
             raise WorldModelError("an encoder needs at least one iteration, and a decoder at least one layer")
 
+        # The setting of a part that is not built must not tell two equal encoders apart, in their records.
+        if self.start != "boxes":
+            self.box_style = "with_background"
+        if self.decoder != "transformer":
+            self.decoder_input_norm = False
+
     @property
     def streams(self) -> int:
         """2 if a slot is an appearance and a position, and 1 if it is one vector."""

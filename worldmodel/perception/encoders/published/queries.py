@@ -173,7 +173,7 @@ class Preheater(PerStream):
 
     def __init__(self, width: int, parts: PartsConfig) -> None:
         super().__init__(width, parts, PREHEATER)
-        self.log_noise = nn.Parameter(torch.full([width], -2.3))
+        self.log_noise = nn.Parameter(torch.zeros(width))
 
     def handed_on(self, preheated: Tensor) -> Tensor:
         """Return what slot attention gets: no gradient and, in training, noise on the appearance."""
