@@ -11,7 +11,7 @@ import gymnasium
 from worldmodel.envs.opengl import ContextScope
 
 
-def make_isolated(name: str, **arguments: Any) -> gymnasium.Env[Any, Any]:
+def make_isolated(name: str, /, **arguments: Any) -> gymnasium.Env[Any, Any]:
     """Like `gymnasium.make`, but the environment's OpenGL context is current inside its own calls, and only there."""
     scope = ContextScope()
     with scope.entered():

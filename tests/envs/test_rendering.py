@@ -9,6 +9,7 @@ import gymnasium
 import numpy as np
 import pytest
 
+from worldmodel.cli.worlds import open_world
 from worldmodel.envs.isolation import make_isolated
 from worldmodel.envs.rendering import mujoco
 from worldmodel.envs.scenes import generate
@@ -149,3 +150,14 @@ def test_we_render_though_mujoco_was_imported_first_and_exit_quietly_while_open(
 def test_a_missing_gl_library_is_named():
     result = run_python("import ctypes.util; ctypes.util.find_library = lambda _: None; import worldmodel.envs.scenes")
     assert "apt install libegl1" in result.stderr
+
+
+@linux_only
+def test_two_foreign_environments_that_commands_open_do_not_spoil_each_other():
+    arguments = {"width": SIZE, "height": SIZE}
+    with open_world("Reacher-v5", arguments) as first:
+        expected = first.reset(0).pixels
+        with open_world("InvertedPendulum-v5", arguments):
+            assert np.array_equal(first.reset(0).pixels, expected)
+        gc.collect()
+        assert np.array_equal(first.reset(0).pixels, expected)

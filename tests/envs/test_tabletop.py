@@ -7,25 +7,16 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scripted_pusher import ScriptedPusher
+from scripted_pusher import TASKS, ScriptedPusher, succeeds
 
 from worldmodel.envs.tabletop import arm, objects
 from worldmodel.envs.tabletop.camera import Sensor
 
-TASKS = {"three": {}, "five": {"num_objects": 5}, "star": {"goal": "star"}, "roof": {"occluder": True}}
 REST = np.zeros(2, np.float32)
 
 
 def make(**arguments):
     return gymnasium.make("worldmodel/Tabletop-v0", **{"size": 64, "render_mode": "rgb_array", **arguments})
-
-
-def succeeds(env, policy):
-    """Run an episode that has been reset to its end."""
-    while True:
-        _, _, terminated, truncated, info = env.step(policy())
-        if terminated or truncated:
-            return info["is_success"]
 
 
 @pytest.mark.parametrize("task", TASKS)

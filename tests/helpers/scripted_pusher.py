@@ -1,10 +1,15 @@
-"""A pusher that reads the simulator's state. It shows that tasks can be solved, and no agent may use it."""
+"""A pusher that reads the simulator's state. It shows that tasks can be solved, and no agent may use it.
 
+Run this file to score it, and a random policy, on Tabletop.
+"""
+
+import gymnasium
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from worldmodel.envs.layouts import PUSHER_REACH
 
+TASKS = {"three": {}, "five": {"num_objects": 5}, "star": {"goal": "star"}, "roof": {"occluder": True}}
 SPEED = 0.6  # Widths per step, at an action of 1.
 STAND_OFF = 1.2  # The pusher keeps this far from the centre of an object that it does not mean to touch.
 PASSING_GAP = 1.35  # Likewise for the object that it pushes.
@@ -82,3 +87,29 @@ class ScriptedPusher:
 
         stand = np.clip(position - (STAND_OFF - 0.1) * heading, -PUSHER_REACH, PUSHER_REACH)
         return np.linalg.norm(stand - pusher) * heading_around(pusher, stand, positions, STAND_OFF)
+
+
+def succeeds(env, policy):
+    """Run an episode that has been reset to its end."""
+    while True:
+        _, _, terminated, truncated, info = env.step(policy())
+        if terminated or truncated:
+            return info["is_success"]
+
+
+def print_scores(seeds=range(1000, 1050)):
+    for task, arguments in TASKS.items():
+        scripted_wins = 0
+        random_wins = 0
+        with gymnasium.make("worldmodel/Tabletop-v0", size=64, **arguments) as env:
+            for seed in seeds:
+                env.reset(seed=seed)
+                scripted_wins += succeeds(env, ScriptedPusher(env).act)
+                env.reset(seed=seed)
+                env.action_space.seed(seed)
+                random_wins += succeeds(env, env.action_space.sample)
+        print(f"{task}: scripted {scripted_wins}, random {random_wins}, of {len(seeds)}")
+
+
+if __name__ == "__main__":
+    print_scores()
