@@ -92,7 +92,7 @@ def training(model: WorldModel) -> Iterator[Case]:
         for seed in range(2 * size):
             np.save(clips / f"{seed}.npy", generate("tabletop", "test", 200 + seed).frames)
         source, api = {clip.key(): partial(clip.steps, 224) for clip in find_clips(clips)}, Path(f"api{size}")
-        cache = partial(cache_features, source, model.backbone.config, lambda: model.backbone, api / "features")
+        cache = partial(cache_features, source, model.backbone.config, model.encoder.backbone, api / "features")
         yield f"cache: {2 * size} clips of 24 frames", f"cache --data {clips}", cache
 
         words = [f"training.{stage}.steps={size * steps}" for stage, steps in STEPS.items()] + [
@@ -100,12 +100,12 @@ def training(model: WorldModel) -> Iterator[Case]:
         ]
         settings, features = load_settings(words), cache()
         run, rest = (
-            Run(settings.training, api, 0, model.perception.device),
+            Run(settings.training, api, 0, model.encoder.device),
             f"--data {features.folder} {' '.join(words)}",
         )
-        encoder = partial(train_perception, [features], settings.perception, lambda: model.backbone, run)
+        encoder = partial(train_perception, [features], settings.perception, model.encoder.backbone, run)
         yield f"train encoder: x{size}", f"train encoder {rest}", encoder
-        walker = partial(train_walker, [features], model.perception, settings.walker, run)
+        walker = partial(train_walker, [features], model.encoder, settings.walker, run)
         yield f"train walker: x{size}", f"train walker --model default {rest}", walker
         yield (
             f"train dynamics: x{size}",
@@ -115,7 +115,7 @@ def training(model: WorldModel) -> Iterator[Case]:
 
 
 def _dynamics(model: WorldModel, features: Store, run: Run) -> None:
-    train_dynamics(cache_slots(features, model.perception, run.work / "slots"), model.dynamics.config, run)
+    train_dynamics(cache_slots(features, model.encoder, run.work / "slots"), model.dynamics.config, run)
 
 
 def main(word: str) -> None:

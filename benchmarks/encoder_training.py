@@ -55,7 +55,7 @@ def compact(overrides: str, batch: list[Tensor]) -> float:
         load_settings([overrides]).training.encoder_loss,
     )
     assert isinstance(perception, ISEEEncoder)
-    objective = ISEEObjective(perception.encoder, perception.decoder, weights, batch[0].shape[2])
+    objective = ISEEObjective(perception.slot_module, perception.decoder, weights, batch[0].shape[2])
     return batch[0].shape[:2].numel() / step_seconds(objective, batch, overrides, 7)
 
 
@@ -66,11 +66,9 @@ def main() -> None:
         print(f"paper size, {name}: {rate:.1f} frames/s, {rate / rates[0]:.1f} times the first")
 
     model = WorldModel.load()
-    assert isinstance(model.perception, ISEEEncoder)
+    assert isinstance(model.encoder, ISEEEncoder)
     inputs = [clip_inputs(generate("thrown", "test", seed, 5).frames, model.backbone) for seed in range(8)]
-    grids = [
-        model.perception.clip_grid(*(torch.from_numpy(one[key]) for key in ("features", "pixels"))) for one in inputs
-    ]
+    grids = [model.encoder.clip_grid(*(torch.from_numpy(one[key]) for key in ("features", "pixels"))) for one in inputs]
     batch = [torch.stack(part) for part in zip(*grids, strict=True)]
     pairs = {"the default": [compact(f"cycle={cycle}", batch) for cycle in ("none", "icc")]}
     for line, clips, steps in (

@@ -18,7 +18,7 @@ def main() -> None:
         parser.add_argument(f"--{name}", type=type(default), default=default)
     arguments = parser.parse_args()
     model, discrete = WorldModel.load(arguments.model), WorldModel.load(arguments.against)
-    if model.perception.fingerprint() != discrete.perception.fingerprint():
+    if model.encoder.fingerprint() != discrete.encoder.fingerprint():
         parser.error("the two models must share their encoder")
     for family in ("tabletop", "thrown"):
         rows = []

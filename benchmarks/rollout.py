@@ -12,7 +12,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from benchmarks.timing import median_seconds, seconds
 from worldmodel.cli.settings import load_settings
 from worldmodel.devices import choose_device, fast_bfloat16
-from worldmodel.dynamics.forms import AnyDynamics, build_dynamics
+from worldmodel.dynamics import AnyDynamics, build_dynamics
 from worldmodel.dynamics.rollout import Rollout
 
 DEVICE, SIDE = choose_device("auto"), 2048

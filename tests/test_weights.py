@@ -10,8 +10,8 @@ from small_encoders import ENCODERS
 
 from worldmodel import WorldModelError
 from worldmodel.cli.settings import load_settings
+from worldmodel.perception.encoders.builtin import build_encoder
 from worldmodel.perception.encoders.config import PerceptionConfig
-from worldmodel.perception.encoders.forms import build_perception
 from worldmodel.weights import check_not_zeroed, read_tensors
 
 WHOLE = save({"weight": torch.ones(99)})
@@ -36,7 +36,7 @@ def test_a_missing_file_and_a_folder_are_refused(tmp_path):
 
 @pytest.fixture(scope="module")
 def untrained():
-    return build_perception(PerceptionConfig())
+    return build_encoder(PerceptionConfig())
 
 
 @pytest.fixture(scope="module")
@@ -61,4 +61,4 @@ def test_a_trained_encoder_passes(untrained, trained_bytes):
 @pytest.mark.parametrize("name", ENCODERS)
 def test_the_zeros_that_an_encoder_starts_with_pass(name):
     config = load_settings([f"encoder={name}"]).perception
-    check_not_zeroed(build_perception(config), build_perception(config).state_dict(), "file")
+    check_not_zeroed(build_encoder(config), build_perception(config).state_dict(), "file")

@@ -9,9 +9,10 @@ if TYPE_CHECKING:
     from worldmodel.agent import Agent
     from worldmodel.data.readers import find_clips
     from worldmodel.model import WorldModel
+    from worldmodel.slots import Slots
 
-__all__ = ["Agent", "WorldModel", "WorldModelError", "find_clips"]
-_HOMES = {"Agent": "agent", "WorldModel": "model", "find_clips": "data.readers"}
+__all__ = ["Agent", "Slots", "WorldModel", "WorldModelError", "find_clips"]
+_HOMES = {"Agent": "agent", "Slots": "slots", "WorldModel": "model", "find_clips": "data.readers"}
 
 
 def __getattr__(name: str) -> Any:

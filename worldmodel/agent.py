@@ -1,4 +1,4 @@
-"""The Python API for control: an agent that turns images into actions."""
+"""`Agent`: a world model with an action adapter, a cost and a planner, which turns images into actions."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,132 +7,190 @@ from typing import Any
 import gymnasium
 import numpy as np
 import torch
+from gymnasium.spaces import Box
+from torch import Tensor
 
-from worldmodel.control import aims
-from worldmodel.control.agent_model import AgentModel
-from worldmodel.control.belief import Belief
-from worldmodel.control.body import COMMANDS
+from worldmodel import inputs
+from worldmodel.control.adapters import ActionAdapter
+from worldmodel.control.costs import Cost, PushingCost
+from worldmodel.control.episode import Episode
 from worldmodel.control.goal_files import read_goal
 from worldmodel.control.goals import Goal
-from worldmodel.control.horizon import ControlConfig, Foresight, MPCController
-from worldmodel.control.play import RandomPolicy
+from worldmodel.control.horizon import ControlConfig, Foresight
+from worldmodel.control.paths import LONGEST_HORIZON
+from worldmodel.dynamics import Dynamics
+from worldmodel.dynamics.rollout import Imagination
 from worldmodel.environment import check_actions, is_image, to_action
 from worldmodel.errors import WorldModelError
-from worldmodel.folder import locate, read_parts
-from worldmodel.perception.encoders.color.encoder import PixelTracker
+from worldmodel.folder import Parts
+from worldmodel.model import WorldModel
+from worldmodel.perception.encoders.base import SlotEncoder
 from worldmodel.perception.permanence import PermanenceConfig
-from worldmodel.perception.permanence.occlusion import OcclusionTracker
 from worldmodel.perception.permanence.walker import Walker
-from worldmodel.perception.shape import PLACE, Sight
 from worldmodel.planners import Planner
+from worldmodel.slots import Slots
 
 
-class Agent:
-    """Call `reset` before each episode, then `act` on every observation and send the action that it returns."""
+class Agent(WorldModel):
+    """Call `reset` before each episode, then `act` on every observation and send the action that it returns.
+
+    Args:
+        encoder: Any slot encoder.
+        dynamics: Any dynamics model that takes the adapter's kind of action.
+        adapter: Converts between the dynamics model's actions and the environment's.
+        cost: Ranks imagined trajectories. By default, the geometric cost for pushing.
+        walker, permanence: As for `WorldModel`.
+        planner: A name, or any object with `solve`.
+        config: The settings of the controller.
+
+    Attributes:
+        episode: The state of the present episode.
+    """
+
+    encoder: SlotEncoder
+    dynamics: Dynamics
+    keeps_time = False
 
     def __init__(
         self,
-        model: AgentModel,
-        planner: str | Planner = "icem",
-        config: ControlConfig | None = None,
+        encoder: SlotEncoder,
+        dynamics: Dynamics,
+        adapter: ActionAdapter,
+        cost: Cost | None = None,
         walker: Walker | None = None,
         permanence: PermanenceConfig | None = None,
+        planner: str | Planner = "icem",
+        config: ControlConfig | None = None,
     ) -> None:
-        self.model, self.config = model, config or ControlConfig()
-        self.walker, self.permanence = walker, permanence or PermanenceConfig()
-        self.planner = self.config.planner(planner) if isinstance(planner, str) else planner
+        super().__init__(encoder, dynamics, walker, permanence)
+        if dynamics.action != adapter.action:
+            raise WorldModelError(
+                f"the adapter gives {adapter.action} actions, but the dynamics take {dynamics.action}"
+            )
+        self.adapter = adapter
+        self.cost = cost or PushingCost()
+        self.config = config or ControlConfig()
+        self.planner = self.config.planner(planner)
         self.reset()
 
     @classmethod
-    def load(
+    def from_parts(cls, parts: Parts, permanence: PermanenceConfig | None = None) -> "Agent":
+        """Assemble an agent from what a model folder holds."""
+        if parts.encoder is None or parts.dynamics is None or parts.adapter is None:
+            raise WorldModelError("an agent needs an encoder, a dynamics model and an action adapter")
+        return cls(parts.encoder, parts.dynamics, parts.adapter, parts.cost, parts.walker, permanence)
+
+    @classmethod
+    def load(  # type: ignore[override]
         cls,
         model: str | Path,
         planner: str | Planner = "icem",
         config: ControlConfig | None = None,
         permanence: PermanenceConfig | None = None,
+        cost: Cost | None = None,
     ) -> "Agent":
-        """Load a bundled name or a folder."""
-        parts = read_parts(locate(model))
-        if parts.agent is None:
+        """Load a folder, or else a bundled agent by name, on the CPU. `cost` replaces the agent's own."""
+        agent = WorldModel.load(model, "cpu", permanence=permanence)
+        if not isinstance(agent, Agent):
             raise WorldModelError(f"{model} is a video model, not an agent; see `worldmodel train all --env`")
-        return cls(parts.agent, planner, config, parts.walker, permanence)
+        agent.cost = cost or agent.cost
+        agent.config = config or agent.config
+        agent.planner = agent.config.planner(planner)
+        return agent
+
+    def parts(self) -> Parts:
+        """Also the adapter and the cost."""
+        return super().parts()._replace(adapter=self.adapter, cost=self.cost)
+
+    def _plan_cost(self) -> Cost:
+        """Commands cannot move each object on its own, so the agent's own cost ranks them."""
+        return self.cost if self.adapter.action == "command" else super()._plan_cost()
+
+    def _tool(self, slots: Slots) -> Tensor:
+        return self.adapter.tool(self.encoder.describe(slots))
+
+    def _check_length(self, length: int) -> None:
+        if not self.adapter.takes(length):
+            trained = self.adapter.config.commands
+            raise WorldModelError(f"this agent was trained on actions of length {trained}, not {length}")
+
+    def _as_commands(self, actions: Tensor, history: Slots) -> Tensor:
+        """Actions (N, H, A) within the bounds of training -> commands from -1 to 1."""
+        if actions.ndim != 3 or len(history) not in (1, len(actions)) or not actions.isfinite().all():
+            raise WorldModelError(
+                f"an agent's actions must be finite, of the shape (B, H, A), not {tuple(actions.shape)}"
+            )
+        self._check_length(actions.shape[-1])
+        low, high = (history.pose.new_tensor(bound) for bound in self.adapter.bounds(actions.shape[-1]))
+        return (2 * (actions.to(low) - low) / (high - low).clamp(min=1e-12) - 1).clamp(-1, 1)
+
+    def imagine(  # type: ignore[override]
+        self, history: Slots, actions: Tensor | None = None, horizon: int = 10, past_actions: Tensor | None = None
+    ) -> Slots:
+        """Imagine what motor commands bring about, with gradients.
+
+        Args:
+            history: (B, T, K), from `encode`.
+            actions: (N, H, A) as the environment takes them, and clipped to its bounds. N is B, unless B is 1.
+            horizon: The number of steps, if there are no actions.
+            past_actions: (B, T - 1, A), those between the history's frames. An agent that probes its body needs them.
+
+        Returns:
+            The slots (N, H, K) after each step.
+        """
+        if actions is None:
+            return super().imagine(history, None, horizon)
+        inputs.check_history(history, self.dynamics)
+        commands = self._as_commands(actions, history)
+        if not 1 <= commands.shape[1] <= LONGEST_HORIZON:
+            raise WorldModelError(f"a rollout takes 1 to {LONGEST_HORIZON} steps")
+        past_commands = None if past_actions is None else self._as_commands(past_actions, history)
+        expected = (len(history), history.shape[1] - 1, commands.shape[-1])
+        if past_commands is not None and past_commands.shape != expected:
+            raise WorldModelError(f"past_actions must have the shape {expected}, not {tuple(past_commands.shape)}")
+
+        past, future = self.adapter.actions(self.encoder.describe(history), commands, past_commands)
+        return Imagination(self.dynamics, history, past)(future)
 
     def reset(self, goal: object = None, seed: int = 0, action_space: gymnasium.Space[Any] | None = None) -> None:
-        """`goal` is a shape's name, points at 128 px, an image or a file; without one, observations must bring it.
+        """Start an episode.
 
-        `action_space` gives the actions' shape and bounds, where they are not those of training.
+        Args:
+            goal: A shape's name, points, an image or a file. Without one, observations must bring it.
+            seed: Of the planner's random numbers.
+            action_space: Gives the actions' shape and bounds, where they are not those of training.
         """
         self._goal: Goal | None = None if goal is None else read_goal(goal)
-        self._seed, self._space = seed, None if action_space is None else self._checked(action_space)
-        self._encoder, self._goal_image = self.model.encoder(), np.empty(0)
-        self.belief = Belief(PixelTracker(self._encoder, OcclusionTracker(self.permanence, self.walker)))
-        self._sought: int | None = None
-        self._horizon: MPCController | None = None
-        self._aimed_for: tuple[int, bytes] | None = None
-        self.sight: Sight | None = None
-        self.aims = np.full_like(self._encoder.slots, np.nan)
+        self._seed = seed
+        self._space = None if action_space is None else check_actions(action_space, "the environment")
+        if self._space is not None:
+            self._check_length(self._space.low.size)
+        self.episode: Episode | None = None
 
-    def _checked(self, space: gymnasium.Space[Any]) -> gymnasium.spaces.Box:
-        box, body = check_actions(space, "the environment"), self.model.config.body
-        if box.low.size % body.commands_per_slot if body.commands_per_slot else box.low.size != body.commands:
-            raise WorldModelError(f"this agent was trained on actions of length {body.commands}, not {box.low.size}")
-        return box
-
-    def _begin(self, sight: Sight) -> MPCController:
-        body = self.model.body
-        count = body.config.commands_per_slot * int(sight.active.sum()) or body.config.commands
-        count = count if self._space is None else self._space.low.size
-        self._trained = gymnasium.spaces.Box(np.resize(body.low.numpy(), count), np.resize(body.high.numpy(), count))
-        self._babble = RandomPolicy(count, np.random.default_rng(self._seed), gentlest=0.3)
-        return MPCController(self.model, count, self.planner, self.config, self._seed)
-
-    def _aim(self, goal: Goal, sight: Sight, driven: np.ndarray) -> None:
-        """Give each slot its aim. This is done again when the goal changes or a new slot appears."""
-        key = self._encoder.births, driven.tobytes()
-        same_goal = not isinstance(goal, np.ndarray) or np.array_equal(goal, self._goal_image)
-        if same_goal and self._aimed_for == key:
-            return
-        body, known = self.model.config.body, np.isfinite(self._encoder.idle)
-        movable = known & (driven | body.pushes | (body.kind == COMMANDS))
-        if isinstance(goal, np.ndarray):
-            self.aims = aims.from_image(sight.slots, known, self._encoder.elsewhere(self.model.fitted(goal)))
-            shown = ~np.isnan(self.aims[:, 0])
-            # A goal that shows only something that the agent cannot move is a thing to go to.
-            self._sought = None if (shown & movable).any() else int(shown.argmax())
-            self.aims[~movable] = np.nan
-            self._goal_image = goal.copy()
-        else:  # A pusher is the tool, not one of the things to arrange.
-            self.aims = aims.from_layout(sight.slots, movable & ~driven if body.pushes else movable, goal)
-        self._aimed_for = key
+    def _begin(self) -> Episode:
+        length = None if self._space is None else self._space.low.size
+        parts = (self.tracker(), self.dynamics, self.adapter, self.cost)
+        return Episode(*parts, self.config.planner(self.planner), self.config, self._seed, length)
 
     @torch.no_grad()
     def act(self, observation: Mapping[str, Any] | np.ndarray) -> np.ndarray:
-        """The action for an RGB image, or for `{"pixels": image, "goal": image}`. Other entries are never read."""
+        """Return the action for an RGB image, or for `{"pixels": image, "goal": image}`. Nothing else is read."""
         entries = observation if isinstance(observation, Mapping) else {"pixels": observation}
-        pixels, goal = entries.get("pixels"), entries.get("goal") if self._goal is None else self._goal
+        pixels = entries.get("pixels")
+        goal = entries.get("goal") if self._goal is None else self._goal
         if not is_image(pixels):
             raise WorldModelError("an observation must be a uint8 RGB image (H, W, 3), or hold one as 'pixels'")
         if not (callable(goal) or is_image(goal)):
             raise WorldModelError("the agent needs a goal: pass one to reset(), or a uint8 RGB image as 'goal'")
-        self.sight = sight = self.belief.update(
-            self.model.fitted(pixels), self._horizon.expect if self._horizon else np.copy
-        )
-        horizon = self._horizon = self._horizon or self._begin(sight)
-        instead = horizon.see(sight)
-        if instead is None:
-            driven = horizon.driven()
-            if (sight.active if horizon.by_command else sight.active[driven]).any():
-                self._aim(goal, sight, driven)
-                if self._sought is not None:
-                    self.aims[driven, PLACE] = sight.slots[self._sought, PLACE]
-            else:  # The body is out of sight, and moving may bring it back.
-                instead = torch.from_numpy(self._babble())
-        action = to_action(horizon.act(sight, self.aims, instead).numpy(), self._trained)
+
+        self.episode = self.episode or self._begin()
+        command = self.episode.step(pixels, goal).numpy()
+        action = to_action(command, Box(*self.adapter.bounds(len(command))))
         if self._space is None:
             return action
         return action.reshape(self._space.shape).astype(self._space.dtype).clip(self._space.low, self._space.high)
 
     @torch.no_grad()
     def foresight(self) -> Foresight | None:
-        """What the last plan should bring, step by step; None while the agent is probing."""
-        return self._horizon.foresee(self.config.horizon) if self._horizon and self._horizon.foresee else None
+        """Return what the last plan should bring, step by step. It is None while the agent is finding its body."""
+        return self.episode.foresight() if self.episode else None

@@ -1,209 +1,341 @@
-"""The Python API: a trained model that tracks, forecasts and plans."""
+"""`WorldModel`: an encoder and a dynamics model that track, forecast and plan."""
 
+import math
 import time
 from collections.abc import Iterable, Iterator
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from scipy.optimize import linear_sum_assignment
-from torch import Tensor
+from torch import Tensor, nn
 
+from worldmodel import inputs
+from worldmodel.control.costs import ArrangementCost, Cost
 from worldmodel.control.crowding import make_room
 from worldmodel.control.goal_files import read_goal
-from worldmodel.control.goals import Layout, assign
+from worldmodel.control.goals import Goal
+from worldmodel.control.matching import Targets, match_goal, objects_in_goal
 from worldmodel.control.measures import mask_centres
-from worldmodel.control.open_loop import LONGEST_HORIZON, Arrangement, PlanConfig
+from worldmodel.control.open_loop import OpenLoopPlanner, PlanConfig
+from worldmodel.control.paths import LONGEST_HORIZON, PATHS
 from worldmodel.devices import choose_device
-from worldmodel.dynamics.forms import AnyDynamics
-from worldmodel.dynamics.rollout import Rollout
+from worldmodel.dynamics import Dynamics
+from worldmodel.dynamics.resampling import resample
+from worldmodel.dynamics.rollout import Imagination
 from worldmodel.errors import NoObjectError, WorldModelError
-from worldmodel.folder import DEFAULT_MODEL, locate, read_parts
-from worldmodel.frames import MASK_SIZE, MODEL_FPS, check_frames, check_rate, resize
-from worldmodel.perception.backbones import Backbone, build_backbone
-from worldmodel.perception.encoders.forms import AnyPerception, AnyTracker, build_tracker
-from worldmodel.perception.encoders.isee.encoder import CHUNK, ISEEEncoder
+from worldmodel.folder import Parts, locate, read_description, read_parts, write_parts
+from worldmodel.frames import MASK_SIZE, MODEL_FPS, check_frames, check_rate
+from worldmodel.perception.decoder import Decoder, ShapeDecoder
+from worldmodel.perception.encoders.base import SlotEncoder
 from worldmodel.perception.permanence import PermanenceConfig
 from worldmodel.perception.permanence.walker import Walker
-from worldmodel.perception.tracker import Observation
+from worldmodel.perception.tracker import Observation, Tracker
 from worldmodel.planners import Planner
 from worldmodel.results import Future, Plan, Tracks
-from worldmodel.slots import POSE, centres, to_pixels
+from worldmodel.slots import Slots, from_pixels, object_slots
 from worldmodel.streaming import stream_tracks
+from worldmodel.timing import Steps
 
 CONTEXT = 48  # Plans and forecasts read this many frames from the end of a clip.
 
+Clip = np.ndarray | Observation | Slots  # Frames (T, H, W, 3), what `observe` made of them, or any slots (T, K).
 
-class WorldModel:
-    """Clips are uint8 RGB arrays (T, H, W, 3) at about 12 frames per second. `observe` encodes one for reuse."""
+
+class WorldModel(nn.Module):
+    """An object-centric world model.
+
+    `encode`, `imagine` and `decode` work on batches of tensors, with gradients. `track`, `rollout` and `plan` work on
+    one clip of uint8 RGB frames (T, H, W, 3), and return arrays.
+
+    Args:
+        encoder: Any slot encoder. Without one, the model starts from slots that you give it.
+        dynamics: Any dynamics model. Without one, the model can only track.
+        walker: Follows hidden objects. Without one, they stay where they were last seen.
+        permanence: The settings of TEN and the walker.
+
+    Attributes:
+        commands: The command lines that trained it.
+        keeps_time: Whether one step of the dynamics is 1/12 s. An agent's is one step of its environment.
+    """
+
+    keeps_time = True
 
     def __init__(
         self,
-        perception: AnyPerception,
-        dynamics: AnyDynamics | None,
+        encoder: SlotEncoder | None = None,
+        dynamics: Dynamics | None = None,
         walker: Walker | None = None,
-        backbone: str | Path | None = None,
         permanence: PermanenceConfig | None = None,
     ) -> None:
-        self.perception, self._dynamics, self.walker = perception, dynamics, walker
-        self._backbone_folder, self.permanence = backbone, permanence or PermanenceConfig()
+        super().__init__()
+        self.encoder = encoder
+        self.dynamics = dynamics
+        self.walker = walker
+        self.permanence = permanence or PermanenceConfig()
+        self.commands: list[str] = []
+
+    # Model folders.
 
     @classmethod
     def load(
         cls,
-        model: str | Path = DEFAULT_MODEL,
+        model: str | Path | None = None,
         device: str = "auto",
         backbone: str | Path | None = None,
         permanence: PermanenceConfig | None = None,
     ) -> "WorldModel":
-        """Load a bundled name or a folder. `backbone` is a local copy of the backbone, to use instead of the hub's."""
-        chosen, (perception, dynamics, agent, walker) = choose_device(device), read_parts(locate(model))
-        if agent is not None:
-            raise WorldModelError(f"{model} is an agent, for `worldmodel control` and `Agent.load`, not a video model")
-        if perception is None:
-            raise WorldModelError(f"the model at {model} has no encoder; see `worldmodel train encoder`")
-        return cls(
-            perception.to(chosen), dynamics and dynamics.to(chosen), walker and walker.to(chosen), backbone, permanence
-        )
+        """Load a model, in evaluation mode. An agent's folder gives an `Agent`.
+
+        Args:
+            model: A folder, or else the name of a bundled model. By default, the bundled `default`.
+            device: "auto" is CUDA where there is one, except for agents, which act on the CPU.
+            backbone: A local copy of the backbone, to use in place of the hub's.
+            permanence: The settings of TEN and the walker.
+        """
+        from worldmodel.agent import Agent  # Here, since it extends this class.
+
+        folder = locate(model)
+        parts = read_parts(folder)
+        loaded: WorldModel
+        if parts.adapter is None:
+            loaded = WorldModel(parts.encoder, parts.dynamics, parts.walker, permanence)
+        else:
+            loaded = Agent.from_parts(parts, permanence)
+            device = "cpu" if device == "auto" else device
+        if parts.encoder is not None:
+            parts.encoder.backbone_folder = backbone
+        loaded.commands = read_description(folder)["commands"]
+        return loaded.to(choose_device(device)).eval()
+
+    def parts(self) -> Parts:
+        """Return what a model folder holds of this model."""
+        return Parts(self.encoder, self.dynamics, self.walker)
+
+    def save(self, folder: str | Path, overwrite: bool = False) -> None:
+        """Write a model folder, which `load` and every command read. One that holds a model needs `overwrite`."""
+        if (Path(folder) / "model.json").exists() and not overwrite:
+            raise WorldModelError(f"{folder} already holds a model; save into a new folder, or pass overwrite=True")
+        write_parts(Path(folder), self.parts(), self.commands)
+
+    # Its parts.
+
+    def require_encoder(self) -> SlotEncoder:
+        """Return the encoder, or say what to do without one."""
+        if self.encoder is None:
+            raise WorldModelError("this model has no encoder, so it needs slots; see `worldmodel train encoder`")
+        return self.encoder
+
+    def require_dynamics(self) -> Dynamics:
+        """Return the dynamics model, or say what to do without one."""
+        if self.dynamics is None:
+            raise WorldModelError("this model has no dynamics, so it can only track; see `worldmodel train dynamics`")
+        return self.dynamics
 
     @property
-    def can_imagine(self) -> bool:
-        return self._dynamics is not None
+    def decoder(self) -> Decoder:
+        """The encoder's own, or else one that draws each slot from its pose."""
+        return ShapeDecoder() if self.encoder is None else self.encoder.decoder
+
+    @property
+    def device(self) -> torch.device:
+        """Where the weights are."""
+        return self.require_encoder().device if self.dynamics is None else self.dynamics.speed_limit.device
 
     @property
     def can_plan(self) -> bool:
-        """A plan is made of position changes."""
-        return self.can_imagine and self.dynamics.config.action == "position" and self.perception.config.has_positions
+        """Whether slots have positions, and the dynamics take actions that a planner can choose."""
+        has_positions = self.encoder is None or self.encoder.has_positions
+        return self.dynamics is not None and self.dynamics.action in PATHS and has_positions
 
-    @property
-    def dynamics(self) -> AnyDynamics:
-        if self._dynamics is None:
-            raise WorldModelError("this model has no dynamics, so it can only track; see `worldmodel train dynamics`")
-        return self._dynamics
+    def tracker(self, batch: int = 1, boxes: Tensor | None = None) -> Tracker:
+        """Return a tracker for a batch of clips, which takes their frames in any number of pieces."""
+        return Tracker(self.require_encoder(), self.walker, self.permanence, batch, boxes)
 
-    @cached_property
-    def backbone(self) -> Backbone:
-        return build_backbone(self.perception.config.backbone, self._backbone_folder).to(self.perception.device)
+    # Batches of tensors, with gradients.
 
-    def tracker(self, boxes: Tensor | None = None) -> AnyTracker:
-        return build_tracker(self.perception, self.walker, self.permanence, boxes)
+    def encode(self, frames: Tensor | np.ndarray) -> Slots:
+        """Find the slots (B, T, K) of RGB frames (B, T, H, W, 3), which are uint8 or floats from 0 to 1."""
+        clips = inputs.as_clips(frames)
+        return self.tracker(len(clips)).observe(clips).slots
 
-    def encode(self, frames: np.ndarray, tracker: AnyTracker | None = None) -> Observation:
-        """The slots of every frame. To encode a clip in pieces, pass the same `model.tracker()` with each."""
-        frames, tracker, parts = check_frames(np.asarray(frames)), tracker or self.tracker(), []
-        for start in range(0, len(frames), CHUNK):
-            images = resize(frames[start : start + CHUNK], self.perception.config.backbone.size)
-            parts.append(tracker.observe(self.backbone(images), torch.from_numpy(resize(images, MASK_SIZE))))
-        return Observation(*map(torch.cat, zip(*parts, strict=True)))
+    def imagine(self, history: Slots, actions: Tensor | None = None, horizon: int = 10, dt: float = 1) -> Slots:
+        """Imagine what follows a history.
 
-    def observe(self, clip: np.ndarray | Observation) -> Observation:
-        """The slots of a clip's last 48 frames. `plan` and `rollout` take the result in place of the frames."""
-        return clip if isinstance(clip, Observation) else self.encode(check_frames(np.asarray(clip))[-CONTEXT:])
+        Args:
+            history: (B, T, K), from `encode`.
+            actions: (N, H, K, A), where N is B unless B is 1. NaN leaves a slot's motion to the model.
+            horizon: The number of steps, if there are no actions.
+            dt: The time between frames, in steps of 1/12 s. Only continuous dynamics take other values than 1.
 
-    def stream(self, frames: Iterable[np.ndarray], fps: float = MODEL_FPS) -> Iterator[tuple[np.ndarray, Tracks]]:
-        """Each frame (H, W, 3) of a video of any length, with its row of the tracks."""
-        return stream_tracks(partial(self.encode, tracker=self.tracker()), frames, check_rate(fps))
+        Returns:
+            The slots (N, H, K) after each step.
+        """
+        return self.imagine_actions(history, actions, horizon, dt)
 
-    def track(self, frames: np.ndarray, fps: float = MODEL_FPS) -> Tracks:
-        """Find the objects of a clip, and follow them through occlusions."""
-        rows = (tracks for _, tracks in self.stream(check_frames(np.asarray(frames)), fps))
+    def imagine_actions(
+        self, history: Slots, actions: Tensor | None, horizon: int = 10, dt: float = 1, substeps: int = 1
+    ) -> Slots:
+        """As `WorldModel.imagine`, also for an agent. Continuous dynamics give `substeps` slots for each action."""
+        dynamics = self.require_dynamics()
+        inputs.check_history(history, dynamics)
+        if not dynamics.continuous and (dt != 1 or substeps != 1):
+            raise WorldModelError(
+                "another step length, or slow motion, needs continuous dynamics, as in the model `ode`"
+            )
+        batch, _, count = history.shape
+        steps = horizon if actions is None or actions.ndim < 2 else actions.shape[1]
+        if not (steps >= 1 and substeps >= 1 and dt > 0 and steps * max(substeps, dt) <= LONGEST_HORIZON):
+            raise WorldModelError(f"a rollout takes 1 to {LONGEST_HORIZON} steps, those of slow motion included")
+        if actions is None:
+            actions = history.pose.new_full((batch, horizon, count, dynamics.action_width), math.nan)
+        inputs.check_actions(actions, history, dynamics)
+
+        driven = ~actions.isnan().any(-1).all(1)
+        driven = driven if len(driven) == batch else driven.any(0)
+        return Imagination(dynamics, history, driven=driven, dt=dt)(actions.to(history.pose), substeps)
+
+    def decode(self, slots: Slots, size: int = MASK_SIZE) -> Tensor:
+        """Draw slots (..., K) as soft masks (..., K, size, size), which sum to 1 over the slots."""
+        return self.decoder.silhouettes(slots, size).softmax(-3)
+
+    # One clip at a time.
+
+    @torch.no_grad()
+    def observe(self, clip: Clip) -> Observation:
+        """Encode a clip's last 48 frames. `plan` and `rollout` take the result in place of the frames."""
+        if isinstance(clip, Observation):
+            return clip
+        if isinstance(clip, Slots):
+            slots = inputs.one_clip(clip)[-CONTEXT:].to(self.device)
+            is_object = (slots.visible | slots.held) & object_slots(slots.shape[-1], self.device)
+            masks = torch.stack([self.decoder.masks(slots[index]).byte() for index in range(len(slots))])
+            return Observation(slots, masks, is_object, slots.centres, torch.ones_like(slots.centres))
+
+        frames = check_frames(np.asanyarray(clip))[-CONTEXT:]
+        seen = self.tracker().observe(inputs.as_clips(frames[None]))[0]
+        if isinstance(frames, Steps):
+            return replace(seen, times=frames.times, input_size=frames.input_size or seen.input_size)
+        return seen
+
+    def stream(self, frames: Iterable[np.ndarray], fps: float | None = None) -> Iterator[tuple[np.ndarray, Tracks]]:
+        """Yield each frame (H, W, 3) of a video of any length, with its row of the tracks.
+
+        A clip's frames bring their own times. Plain arrays are taken to come at `fps`, or else at 12 a second.
+        """
+        return stream_tracks(self.tracker(), frames, None if fps is None else check_rate(fps))
+
+    def track(self, frames: np.ndarray, fps: float | None = None) -> Tracks:
+        """Find the objects of a clip, and follow them through occlusions. `fps` is as in `stream`."""
+        rows = [tracks for _, tracks in self.stream(inputs.timed_frames(frames), fps)]
         return Tracks(*map(np.stack, zip(*rows, strict=True)))
+
+    def _at_even_times(self, seen: Observation, fps: float | None, step_seconds: float) -> Slots:
+        """A clip's slots, one step of the dynamics apart. Frames that came with no times are at `fps`."""
+        times = seen.times if seen.times is not None or fps is None else np.arange(len(seen)) / fps
+        return resample(seen.slots, times, step_seconds) if self.keeps_time and times is not None else seen.slots
 
     @torch.no_grad()
     def rollout(
-        self,
-        clip: np.ndarray | Observation,
-        actions: np.ndarray | None = None,
-        horizon: int = 10,
-        fps: float = MODEL_FPS,
-        slow: int = 1,
+        self, clip: Clip, actions: np.ndarray | None = None, horizon: int = 10, fps: float | None = None, slow: int = 1
     ) -> Future:
-        """Imagine `horizon` frames with no actions, or one frame per action (H, K, 4). NaN leaves a slot to the model.
+        """Imagine what follows a clip, and decode it.
 
-        Continuous dynamics also take a clip at any `fps`, and give `slow` steps for each of its frames.
+        Args:
+            clip: Frames, an observation or slots.
+            actions: (H, K, A), one for each step. NaN leaves a slot's motion to the model.
+            horizon: The number of steps, if there are no actions.
+            fps: The rate of frames that bring no times; 12 by default. A step lasts one frame at this rate if the
+                dynamics are continuous, and otherwise 1/12 s.
+            slow: Continuous dynamics give this many slots for each step.
         """
-        dynamics, layout = self.dynamics, (self.perception.config.slots, self.dynamics.action_width)
-        if not dynamics.config.continuous and (fps != MODEL_FPS or slow != 1):
-            raise WorldModelError(
-                "another frame rate, or slow motion, needs continuous dynamics: the model `ode` has them"
-            )
-        frames = horizon if actions is None else len(actions)
-        if not (frames >= 1 and slow >= 1 and frames * max(slow, MODEL_FPS / check_rate(fps)) <= LONGEST_HORIZON):
-            raise WorldModelError(f"a rollout takes 1 to {LONGEST_HORIZON} steps, those of slow motion included")
-        seen = self.observe(clip)
-        given = seen.slots.new_tensor(np.full((horizon, *layout), np.nan) if actions is None else np.array(actions))
-        if (
-            given.shape[1:] != layout
-            or given.isinf().any()
-            or (given[..., -POSE:].abs() > given.new_tensor([2, 2, 5, 5])).any()
-        ):
-            raise WorldModelError(
-                f"actions must have the shape (H, {layout[0]}, {layout[1]}) and stay within the image, which is 2 wide"
-            )
-        rollout = Rollout(dynamics, seen.slots, seen.active, ~given.isnan().any(-1).all(0), MODEL_FPS / fps)
-        slots = torch.cat([seen.slots[-1:], rollout(given[None], slow)[0]])
-        masks = self.perception.decoder.masks(slots, seen.active[-1].expand(len(slots), -1), MASK_SIZE)
-        return _future(slots, masks, seen.active[-1])
+        fps = None if fps is None else check_rate(fps)
+        step_rate = fps if fps and self.require_dynamics().continuous else MODEL_FPS
+        history = self._at_even_times(self.observe(clip), fps, 1 / step_rate)
+        given = None if actions is None else history.pose.new_tensor(np.array(actions))[None]
+
+        future = self.imagine_actions(history[None], given, horizon, MODEL_FPS / step_rate, slow)[0]
+        trajectory = Slots.cat([history[-1:], future])
+        return _future(trajectory, self.decoder.masks(trajectory), 1 / (step_rate * slow))
 
     @torch.no_grad()
     def plan(
         self,
-        clip: np.ndarray | Observation,
+        clip: Clip,
         goal: object = "star",
         planner: str | Planner = "gradient",
         seed: int = 0,
         config: PlanConfig | None = None,
+        cost: Cost | None = None,
     ) -> Plan:
-        """Arrange the last frame's objects. `goal` is a shape's name, points at 128 px, an image or a file."""
-        config, wanted = config or PlanConfig(), read_goal(goal)
-        if self.dynamics and not self.can_plan:
+        """Arrange the objects of a clip's last frame, in imagination.
+
+        Args:
+            clip: Frames, an observation or slots.
+            goal: A shape's name, points, an image, a file of one of those, or a function that gives a `Layout`.
+            planner: A name, or any object with `solve`.
+            seed: Of the planner's random numbers.
+            config: The settings of the search.
+            cost: Ranks the candidates, in place of the distance from the goal plus overlap.
+        """
+        config = config or PlanConfig()
+        goal = read_goal(goal)
+        solver = config.planner(planner)
+        dynamics = self.require_dynamics()
+        if not self.can_plan:
             raise WorldModelError("a plan needs an encoder with a position stream, and position changes as actions")
-        solver = config.planner(planner) if isinstance(planner, str) else planner
         seen = self.observe(clip)
-        ids, places = self._objects(seen, "the clip's last frame")
-        if isinstance(wanted, np.ndarray):
-            layout, (chosen, vertices) = self._match_image(seen.slots[-1, ids], places, wanted)
-        else:
-            layout = wanted(len(ids))
-            chosen, vertices = assign(places, layout.points)
-        ids, targets = ids[chosen], seen.slots.new_tensor(layout.points[vertices])
+        history = self._at_even_times(seen, None, 1 / MODEL_FPS)
+        inputs.check_history(history[None], dynamics)
+        targets = self._targets(seen, goal)
 
         began = time.perf_counter()
-        if not isinstance(wanted, np.ndarray) and isinstance(self.perception, ISEEEncoder):
-            targets = make_room(self.perception.decoder, seen.slots[-1], seen.active[-1], ids, targets)
-        task = Arrangement(self.dynamics, self.perception.decoder, seen, ids, targets, config)
-        best = task.solve(solver, torch.Generator().manual_seed(seed))
+        if targets.poses is None and self.decoder.independent:
+            targets = make_room(self.decoder, history[-1], targets)
+        cost = cost or self._plan_cost()
+        search = OpenLoopPlanner(dynamics, self.decoder, cost, history, seen.is_object[-1], targets, config)
+        best = search.solve(solver, torch.Generator().manual_seed(seed))
         seconds = time.perf_counter() - began
-        future, baseline = _future(best.slots, best.masks, seen.active[-1]), task.straight().outcome
+
         return Plan(
-            _array(best.actions), _array(ids), _array(targets), layout.outline, future, best.outcome, baseline, seconds
+            actions=best.actions.cpu().numpy(),
+            object_ids=targets.ids.cpu().numpy(),
+            targets=targets.points.cpu().numpy(),
+            outline=targets.outline,
+            future=_future(best.slots, best.masks, 1 / MODEL_FPS),
+            outcome=best.outcome,
+            straight_line=search.baseline().outcome,
+            seconds=seconds,
+            input_size=seen.input_size,
         )
 
-    def _objects(self, seen: Observation, where: str) -> tuple[Tensor, np.ndarray]:
-        """The slots of the objects that show on the last frame, and their decoded masks' centres."""
-        ids = (seen.is_object[-1] & seen.active[-1]).nonzero()[:, 0]
-        places, areas = mask_centres(self.perception.decoder.masks(seen.slots[-1], seen.active[-1], MASK_SIZE), ids)
+    def _plan_cost(self) -> Cost:
+        return ArrangementCost()
+
+    def _tool(self, slots: Slots) -> Tensor:
+        """The slots (K,) that a plan does not arrange, since they serve to move the others."""
+        return torch.zeros_like(slots.visible)
+
+    def _decoded_objects(self, seen: Observation, where: str) -> tuple[Slots, Tensor]:
+        """The objects (M,) that show on one frame, at their decoded masks' centres, and their numbers."""
+        slots = seen.slots
+        ids = (seen.is_object & slots.visible & ~self._tool(slots)).nonzero()[:, 0]
+        centres, areas = mask_centres(self.decoder.masks(slots), ids)
         if not areas.any():
             raise NoObjectError(f"no object found in {where}")
-        return ids[areas > 0], _array(places[areas > 0])
+        objects = slots[ids].with_centres(from_pixels(centres, MASK_SIZE, MASK_SIZE))[areas > 0]
+        return objects if self.encoder is None else self.encoder.describe(objects), ids[areas > 0]
 
-    def _match_image(
-        self, slots: Tensor, places: np.ndarray, image: np.ndarray
-    ) -> tuple[Layout, tuple[np.ndarray, ...]]:
-        """Pair objects with those of a goal image by appearance. Distance only settles ties between look-alikes."""
-        shown = self.encode(np.stack([image] * 2))  # The second look lets slots merge.
-        ids, points = self._objects(shown, "the goal image")
-        here, there = (self.perception.likeness_keys(s[:, :-POSE]) for s in (slots, shown.slots[-1, ids]))
-        distances = np.linalg.norm(places[:, None] - points, axis=-1) / MASK_SIZE
-        return Layout(points, np.empty((0, 2))), linear_sum_assignment(0.05 * distances - _array(here @ there.T))
+    def _look(self, seen: Observation, image: np.ndarray) -> Slots:
+        """The objects of a goal image, which must show the scene that has been `seen`."""
+        shown = objects_in_goal(self.tracker(), seen, image)
+        return self._decoded_objects(shown, "the goal image")[0]
 
-
-def _array(tensor: Tensor) -> np.ndarray:
-    return tensor.cpu().numpy()
+    def _targets(self, seen: Observation, goal: Goal) -> Targets:
+        objects, ids = self._decoded_objects(seen[-1], "the clip's last frame")
+        return match_goal(goal, objects, ids, seen.input_size, partial(self._look, seen[-1]))
 
 
-def _future(slots: Tensor, masks: Tensor, active: Tensor) -> Future:
-    return Future(
-        _array(masks.byte()), _array(to_pixels(centres(slots), MASK_SIZE, MASK_SIZE)), _array(slots), _array(active)
-    )
+def _future(trajectory: Slots, masks: Tensor, step_seconds: float) -> Future:
+    return Future(masks.byte().cpu().numpy(), trajectory.to("cpu"), step_seconds)

@@ -1,6 +1,7 @@
-"""Tracks for every frame of a video, at the video's own size and rate, from the model's steps."""
+"""Tracks for every frame of a video, at the video's own size and times, from the model's steps."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -9,60 +10,71 @@ from scipy import ndimage
 
 from worldmodel.errors import WorldModelError
 from worldmodel.frames import check_frames
-from worldmodel.perception.tracker import Observation
+from worldmodel.perception.tracker import Observation, Tracker
 from worldmodel.results import Tracks
 from worldmodel.slots import to_pixels
 from worldmodel.timing import StepChooser, input_size, with_next, with_times
 
 BATCH = 8  # Steps encoded at once. The frames between them wait in memory.
 BATCH_BYTES = 64 << 20  # Fewer steps are encoded at once where those frames would take more than this.
-Timed = tuple[float, np.ndarray]  # A frame with its time in seconds.
 EDGE = 120  # Of 255; just under half, so that no gap opens between touching masks.
+
+Run = list[tuple[float, np.ndarray]]  # Frames with their times in seconds. The last one is a step of the model.
 
 
 def enlarge(masks: np.ndarray, width: int, height: int, shifts: np.ndarray | None = None) -> np.ndarray:
-    """Masks (S, S) -> (height, width) with smooth outlines, each slot moved by its row of `shifts` there."""
-    result, best = np.zeros((height, width), np.uint8), np.full((height, width), EDGE, np.uint8)
+    """Resize masks (S, S) to (height, width) with smooth outlines, each slot moved there by its row of `shifts`."""
+    result = np.zeros((height, width), np.uint8)
+    strongest = np.full((height, width), EDGE, np.uint8)
     scale = np.array([width, height]) / len(masks)
     for slot, bounds in enumerate(ndimage.find_objects(masks), 1):
-        if bounds is not None:
-            shift = 0 if shifts is None else shifts[slot]
-            corners = np.array([[part.start - 1, part.stop + 1] for part in bounds[::-1]]).T * scale + shift
-            (left, top), (right, bottom) = corners.clip(0, [width, height]).astype(int)
-            if left < right and top < bottom:
-                move = np.column_stack([np.diag(scale), (scale - 1) / 2 + shift - (left, top)])
-                own, size = (masks == slot) * np.uint8(255), (right - left, bottom - top)
-                own = cv2.warpAffine(own, move, size, borderMode=cv2.BORDER_REPLICATE)
-                area = np.s_[top:bottom, left:right]
-                np.copyto(result[area], slot, where=own > best[area])
-                np.maximum(best[area], own, out=best[area])
+        if bounds is None:
+            continue
+        shift = 0 if shifts is None else shifts[slot]
+        corners = np.array([[part.start - 1, part.stop + 1] for part in bounds[::-1]]).T * scale + shift
+        (left, top), (right, bottom) = corners.clip(0, [width, height]).astype(int)
+        if left >= right or top >= bottom:
+            continue
+
+        transform = np.column_stack([np.diag(scale), (scale - 1) / 2 + shift - (left, top)])
+        own = (masks == slot) * np.uint8(255)
+        own = cv2.warpAffine(own, transform, (right - left, bottom - top), borderMode=cv2.BORDER_REPLICATE)
+        box = np.s_[top:bottom, left:right]
+        np.copyto(result[box], slot, where=own > strongest[box])
+        np.maximum(strongest[box], own, out=strongest[box])
     return result
 
 
-def _steps(seen: Observation, width: int, height: int) -> list[Tracks]:
-    """One for each frame, with its masks still at 128 px."""
-    parts = (seen.masks, to_pixels(seen.places, width, height), seen.held, seen.is_object, seen.evidence)
-    return [Tracks(*frame) for frame in zip(*(part.cpu().numpy() for part in parts), strict=True)]
+def _step_tracks(seen: Observation, time: float) -> Tracks:
+    """The tracks of one step (K,), with its masks still at the encoder's size."""
+    parts = (seen.masks, to_pixels(seen.centres, *seen.input_size), seen.slots.held, seen.is_object, seen.evidence)
+    masks, centres, held, is_object, evidence = (part.cpu().numpy() for part in parts)
+    return Tracks(masks, centres, held, is_object, evidence, np.array(time))
 
 
-def _between(earlier: Tracks, later: Tracks, part: float, width: int, height: int) -> Tracks:
-    """The nearer step, with each object moved to its place `part` of the way from one to the other."""
-    near, travel = earlier if part <= 0.5 else later, later.centres - earlier.centres
-    centres = np.where((earlier.is_object & later.is_object)[:, None], earlier.centres + part * travel, near.centres)
+def _between(earlier: Tracks, later: Tracks, time: float, width: int, height: int) -> Tracks:
+    """The nearer of two steps, with each object moved to where it is at this time between them."""
+    interval = float(later.times - earlier.times)
+    part = 1 - float(later.times - time) / interval if interval else 1
+    near = earlier if part <= 0.5 else later
+
+    followed = (earlier.is_object & later.is_object)[:, None]
+    centres = np.where(followed, earlier.centres + part * (later.centres - earlier.centres), near.centres)
     shifts = (centres - near.centres) * ~(earlier.held | later.held)[:, None]
-    return near._replace(masks=enlarge(near.masks, width, height, shifts), centres=centres)
+    return near._replace(masks=enlarge(near.masks, width, height, shifts), centres=centres, times=np.array(time))
 
 
-def _batches(frames: Iterable[np.ndarray], fps: float) -> Iterator[list[list[Timed]]]:
-    """Runs of frames that each end with one for the model: its steps, and the last frame."""
-    runs: list[list[Timed]] = [[]]
+def _batches(frames: Iterable[np.ndarray], fps: float | None) -> Iterator[list[Run]]:
+    """Split frames into runs, and give a few runs at a time. The last frame is always a step."""
+    runs: list[Run] = [[]]
     shape = None
     chooser = StepChooser()
     # Frames are copied, since a camera may refill its buffer.
     copies = ((time, np.array(frame, subok=True)) for time, frame in with_times(frames, fps))
     for index, ((time, frame), following) in enumerate(with_next(copies)):
         check_frames(frame[None])
-        if frame.shape != (shape := shape or frame.shape):
+        shape = shape or frame.shape
+        if frame.shape != shape:
             raise WorldModelError(f"frame {index} has the shape {frame.shape}, and the first has {shape}")
         runs[-1].append((time, frame))
         if chooser.is_step(time, following[0] if following else None):
@@ -78,14 +90,16 @@ def _batches(frames: Iterable[np.ndarray], fps: float) -> Iterator[list[list[Tim
 
 @torch.no_grad()
 def stream_tracks(
-    encode: Callable[[np.ndarray], Observation], frames: Iterable[np.ndarray], fps: float
+    tracker: Tracker, frames: Iterable[np.ndarray], fps: float | None
 ) -> Iterator[tuple[np.ndarray, Tracks]]:
-    """Each frame with its tracks, which have no time axis. `encode` goes on from the frames that it was last given."""
-    earlier, began = None, -np.inf
+    """Yield each frame with its tracks, which have no time axis. `fps` is as in `timing.with_times`."""
+    earlier = None
     for runs in _batches(frames, fps):
-        width, height = input_size(runs[0][0][1])
-        for run, step in zip(runs, _steps(encode(np.stack([run[-1][1] for run in runs])), width, height), strict=True):
+        steps = np.stack([run[-1][1] for run in runs])
+        seen = tracker.observe(torch.from_numpy(np.asarray(steps))[None])[0]
+        seen = replace(seen, input_size=input_size(runs[0][0][1]))
+        for index, run in enumerate(runs):
+            later = _step_tracks(seen[index], run[-1][0])
             for time, frame in run:
-                part = 1 - (run[-1][0] - time) / (run[-1][0] - began)
-                yield frame, _between(earlier or step, step, part, width, height)
-            earlier, began = step, run[-1][0]
+                yield frame, _between(earlier or later, later, time, *seen.input_size)
+            earlier = later

@@ -67,15 +67,18 @@ class Steps(_Annotated):
 
     Attributes:
         times: Seconds since the clip's first frame (T,).
+        input_size: The width and height that they have in the clip, if they were resized on reading.
     """
 
     times: np.ndarray | None = None
+    input_size: tuple[int, int] | None = None
 
     @classmethod
     def stack(cls, frames: Sequence[Frame]) -> "Steps":
         """Join frames of one size."""
         steps = np.stack(frames).view(cls)
         steps.times = np.array([frame.time for frame in frames])
+        steps.input_size = frames[0].input_size
         return steps
 
     def __getitem__(self, key: Any) -> Any:
@@ -83,6 +86,7 @@ class Steps(_Annotated):
         along_time = key[0] if isinstance(key, tuple) and key else key
         if self.times is not None and isinstance(along_time, slice):
             part.times = self.times[along_time]
+            part.input_size = self.input_size if part.shape[1:] == self.shape[1:] else None
         return part
 
 

@@ -4,11 +4,11 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-
-from worldmodel.control import aims
 from worldmodel.control.body import Trace, find_body
 from worldmodel.control.motor import Motor
 from worldmodel.dynamics.acting import ActingConfig, ActingOCVP
+
+from worldmodel.control import aims
 from worldmodel.dynamics.contact import Contact
 from worldmodel.perception.encoders.color.background import CONTRAST, BackgroundModel
 from worldmodel.perception.encoders.color.slot_module import PixelSlots

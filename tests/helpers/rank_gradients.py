@@ -8,8 +8,8 @@ import torch
 from small_encoders import small
 
 from worldmodel import ranks
+from worldmodel.dynamics import build_dynamics
 from worldmodel.dynamics.config import DynamicsConfig
-from worldmodel.dynamics.forms import build_dynamics
 from worldmodel.training.config import DynamicsLoss, Schedule
 from worldmodel.training.loop import fit
 from worldmodel.training.objectives.dynamics import DynamicsObjective

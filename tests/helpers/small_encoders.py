@@ -3,7 +3,7 @@
 import torch
 
 from worldmodel.cli.settings import CONFIGS, load_settings
-from worldmodel.perception.encoders.forms import build_perception
+from worldmodel.perception.encoders.builtin import build_encoder
 from worldmodel.perception.encoders.isee.encoder import ISEEEncoder
 from worldmodel.perception.encoders.isee.grid import make_grid
 from worldmodel.perception.encoders.isee.regions import connected_regions
@@ -32,14 +32,14 @@ def small(words, clips=2, frames=4):
     """Its perception, its objective and a batch. Heads that start at zero are set at random, so that they count."""
     settings = load_settings(f"{words} {SMALL}".split())
     torch.manual_seed(0)
-    perception, weights = build_perception(settings.perception), settings.training.encoder_loss
+    perception, weights = build_encoder(settings.perception), settings.training.encoder_loss
     for tensor in (*perception.parameters(), *perception.buffers()):
         if tensor.is_floating_point() and not tensor.any():
             torch.nn.init.normal_(tensor, std=0.1)
     if isinstance(perception, ISEEEncoder):
         return (
             perception,
-            ISEEObjective(perception.encoder, perception.decoder, weights, 64),
+            ISEEObjective(perception.slot_module, perception.decoder, weights, 64),
             squares(clips, frames, 8),
         )
     boxes = [torch.rand(clips, frames, 3, 4)] * settings.perception.needs_boxes

@@ -10,7 +10,7 @@ from worldmodel import WorldModelError
 from worldmodel.cli.settings import CONFIGS, load_settings
 from worldmodel.data.truth import start_boxes
 from worldmodel.perception.backbones import build_backbone
-from worldmodel.perception.encoders.forms import build_perception, build_tracker
+from worldmodel.perception.encoders.builtin import build_encoder, build_tracker
 from worldmodel.perception.encoders.layers import Layer, Style
 from worldmodel.perception.encoders.published.queries import Start
 from worldmodel.perception.encoders.transition import FORWARD, TransitionConfig, aged, draw_ages
@@ -47,7 +47,7 @@ def test_each_paper_preset_has_the_published_sizes_and_takes_a_training_step(nam
     assert config.needs_boxes == (name.startswith(("randsfq", "smoothsa")) and "movi" in name)
 
     torch.manual_seed(0)
-    perception, loss.patches = build_perception(config), 8
+    perception, loss.patches = build_encoder(config), 8
     batch = [torch.randn(1, 2, (config.backbone.size // 14) ** 2, config.backbone_width)]
     batch += [torch.rand(1, 2, 5, 4)] * config.needs_boxes
     before = [part.clone() for part in (perception.embed[1].weight, *perception.decoder.parameters())]
@@ -193,7 +193,7 @@ def test_smoothsas_preheater_learns_from_the_objects_and_one_slot_for_the_backgr
 
 def test_the_preheaters_noise_starts_with_a_standard_deviation_of_one():
     torch.manual_seed(0)
-    preheater = build_perception(load_settings(["encoder=smoothsa"]).perception).preheater
+    preheater = build_encoder(load_settings(["encoder=smoothsa"]).perception).preheater
     assert preheater.handed_on(torch.zeros(20, 11, 64)).std().item() == pytest.approx(1, abs=0.03)
 
 

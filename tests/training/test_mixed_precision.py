@@ -47,14 +47,14 @@ def frames(model, tabletop):
 @pytest.fixture
 def encoder(model):
     """A trained encoder: its offsets and keys nearly agree within an object, which is where precision is lost."""
-    return deepcopy(model.perception).requires_grad_()
+    return deepcopy(model.encoder).requires_grad_()
 
 
 @pytest.fixture
 def foreground(encoder, frames):
     features, pixels, owners = frames
     batch = [features[:1], pixels[:1], owners[:1], encoder.reducer(features[1:]), pixels[1:], owners[1:]]
-    return ForegroundObjective(encoder.reducer, encoder.figure).train(), batch
+    return ForegroundObjective(encoder.reducer, encoder.foreground).train(), batch
 
 
 def test_the_encoders_and_the_dynamics_objectives():

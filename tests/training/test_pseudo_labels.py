@@ -74,7 +74,7 @@ def test_fine_tuning_changes_every_part_a_little_and_the_result_plans(run, model
     np.save("clip.npy", tabletop.frames[:15])
     run(f"train all --from default --data clip.npy --out mine {SHORT}")
     tuned = WorldModel.load("mine")
-    for part in ("perception.figure", "perception.encoder", "perception.decoder", "walker", "dynamics"):
+    for part in ("perception.foreground", "perception.slot_module", "perception.decoder", "walker", "dynamics"):
         old, new = (torch.nn.utils.parameters_to_vector(attrgetter(part)(m).parameters()) for m in (model, tuned))
         assert 0 < (new - old).abs().max() < 0.02
     assert run("plan --model mine --video clip.npy")["objects"] == tabletop.masks.max()
@@ -90,7 +90,7 @@ def test_training_says_at_once_what_the_clips_lack(refusal, discs):
 
 
 def test_motion_finds_the_objects_but_not_their_shadows(model, tabletop):
-    features = model.perception.reducer(model.backbone(tabletop.frames[::3]))
+    features = model.encoder.reducer(model.backbone(tabletop.frames[::3]))
     labels, objects = motion_labels(torch.from_numpy(tabletop.frames[::3]), features).numpy(), tabletop.masks[::3] > 0
     assert (labels[objects] == FOREGROUND).mean() > 0.8
     assert (labels[~objects] == BACKGROUND).mean() > 0.97

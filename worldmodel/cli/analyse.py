@@ -12,6 +12,7 @@ from worldmodel.cli.settings import load_settings
 from worldmodel.evaluation.analysis import Analysis, analyse
 from worldmodel.evaluation.summary import table
 from worldmodel.files import atomic, write_bytes
+from worldmodel.perception.encoders.features import with_backbone
 from worldmodel.viz import plots
 
 FILES = ("streams.png", "disagreement.png")
@@ -28,7 +29,8 @@ def write_pictures(folder: Path, name: str, analysis: Analysis) -> None:
 def run(arguments: Namespace) -> None:
     settings = load_settings(arguments.overrides)
     model = sources.load_model(arguments, settings)
-    analysis = analyse(model, *labelled(arguments, model.perception.config.backbone, lambda: model.backbone))
+    encoder = with_backbone(model.encoder)
+    analysis = analyse(model, *labelled(arguments, encoder.config.backbone, encoder.backbone))
     write_pictures(arguments.out, arguments.model or "default", analysis)
     write_result(arguments, settings, {"scores": analysis.sections, "per_clip": analysis.streams})
     for section, summary in analysis.sections.items():

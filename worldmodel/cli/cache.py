@@ -7,13 +7,14 @@ from worldmodel.cli.output import write_result
 from worldmodel.cli.settings import load_settings
 from worldmodel.data.caching import cache_slots
 from worldmodel.devices import choose_device
-from worldmodel.folder import read_perception
+from worldmodel.folder import read_encoder
+from worldmodel.perception.encoders.features import with_backbone
 
 
 def run(arguments: Namespace) -> None:
     settings, device, out = load_settings(arguments.overrides), choose_device(arguments.device), arguments.out
     sources.check_choices(arguments)
-    perception = read_perception(arguments.model).to(device) if arguments.model else None
+    perception = with_backbone(read_encoder(arguments.model)).to(device) if arguments.model else None
     config = (perception.config if perception else settings.perception).backbone
     backbone = sources.backbone_loader(arguments, config, device)
     store = sources.features(arguments, settings.scenes, config, backbone, out / "features" if perception else out)

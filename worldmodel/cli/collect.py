@@ -13,8 +13,8 @@ from worldmodel.cli.worlds import open_world
 from worldmodel.environment import to_action
 from worldmodel.errors import WorldModelError
 from worldmodel.files import claim
-from worldmodel.training.agent import first_look
-from worldmodel.training.experience import OwnPlay, played
+from worldmodel.training.agent import warm_up
+from worldmodel.training.experience import OwnPlay
 
 
 def _episodes(arguments: Namespace, settings: Settings) -> int:
@@ -24,10 +24,11 @@ def _episodes(arguments: Namespace, settings: Settings) -> int:
     with open_world(arguments.env, settings.env, arguments.camera) as world:
         claim(arguments.out / "clips.json", {"env": world.name, **settings.env, "steps": settings.agent.play.steps})
         play = OwnPlay(world, replace(settings.agent.play, episodes=arguments.episodes), arguments.seed)
-        model, bounds = first_look(play, settings.agent)[0], world.actions
+        encoder, adapter = warm_up(play, settings.agent)
+        bounds = world.actions
         for name in tqdm(ranks.jobs(play.names(arguments.episodes)), "collect", unit="episode"):
             if not (path := arguments.out / f"{name}.npz").exists():
-                frames, _, commands = zip(*played(world, model, int(name), play.config.steps), strict=True)
+                frames, _, commands = zip(*play.play(int(name), encoder, adapter), strict=True)
                 actions = [to_action(command, bounds) for command in commands[:-1]]
                 write_arrays(path, frames=frames, actions=actions, action_low=bounds.low, action_high=bounds.high)
     return int(arguments.episodes)

@@ -13,7 +13,7 @@ def run(arguments: Namespace) -> None:
     perception = read_encoder(arguments.encoder, arguments.size)
     files = arguments.walker or walkers_beside(arguments.encoder)
     write_parts(
-        arguments.out, Parts(perception, None, walker=read_walkers(files) if files else None), arguments.command_line
+        arguments.out, Parts(perception, None, walker=read_walkers(files) if files else None), [arguments.command_line]
     )
     print(f"model: {arguments.out}, with {perception.config.slots - 1} slots and {len(files)} walkers")
     print(f"It can track now. To plan, first run: worldmodel train dynamics --out {arguments.out} --data DATA")

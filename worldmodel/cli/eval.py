@@ -17,7 +17,7 @@ from worldmodel.data.clips import Clip
 from worldmodel.errors import WorldModelError
 from worldmodel.evaluation.boxes import score_targets
 from worldmodel.evaluation.identity import has_trackeval
-from worldmodel.evaluation.scores import first_boxes, score_clip
+from worldmodel.evaluation.scores import observe_whole, score_clip
 from worldmodel.evaluation.summary import Summary, by_section, table
 from worldmodel.frames import MASK_SIZE, MODEL_FPS, resize
 from worldmodel.model import WorldModel
@@ -38,7 +38,7 @@ def _labelled(clip: Clip, size: int) -> sources.Scene:
 
 
 def _score_data(arguments: Namespace, settings: Settings, model: WorldModel) -> dict[str, Summary]:
-    clips, size = list(sources.clips(arguments)), model.perception.config.backbone.size
+    clips, size = list(sources.clips(arguments)), model.require_encoder().image_size
     if any(clip.target for clip in clips):
         return score_targets(model, clips)
     return _score_clips(arguments, settings, model, [partial(_labelled, clip, size) for clip in clips])
@@ -63,7 +63,7 @@ def _score_clips(
     rows = []
     for make in tqdm(ranks.jobs(clips), "eval", unit="clip"):
         frames, truth = make()
-        seen = model.encode(frames, model.tracker(first_boxes(model, truth)))
+        seen = observe_whole(model, frames, truth)
         rows.append(score_clip(model, seen, truth, planners, arguments.seed, settings.plan))
     return by_section(ranks.collected(rows))
 
@@ -71,12 +71,12 @@ def _score_clips(
 def _example(arguments: Namespace, model: WorldModel, name: str) -> list[np.ndarray]:
     """The beginning of the first clip that was scored, beside its masks."""
     if arguments.scene or not arguments.data:
-        frames, truth = sources.scene(name, arguments.split, arguments.seed, masks=model.perception.config.needs_boxes)
+        frames, truth = sources.scene(name, arguments.split, arguments.seed, masks=model.require_encoder().needs_boxes)
     else:
         clip = next(sources.clips(arguments))
-        frames = np.stack(list(islice(clip.steps(model.perception.config.backbone.size), SHOWN_FRAMES)))
-        truth = clip.truth(MASK_SIZE) if model.perception.config.needs_boxes else None
-    masks = model.encode(frames := frames[:SHOWN_FRAMES], model.tracker(first_boxes(model, truth))).masks.cpu().numpy()
+        frames = np.stack(list(islice(clip.steps(model.require_encoder().image_size), SHOWN_FRAMES)))
+        truth = clip.truth(MASK_SIZE) if model.require_encoder().needs_boxes else None
+    masks = observe_whole(model, frames := frames[:SHOWN_FRAMES], truth).masks.cpu().numpy()
     frames = resize(frames, 2 * MASK_SIZE)
     return list(np.concatenate([frames, overlay(frames, masks.repeat(2, 1).repeat(2, 2))], 2))
 

@@ -18,6 +18,7 @@ from worldmodel.evaluation.probe import Path, within_object_r2
 from worldmodel.evaluation.scores import Scores
 from worldmodel.evaluation.summary import Summary, summarise
 from worldmodel.model import WorldModel
+from worldmodel.perception.encoders.features import with_backbone
 from worldmodel.slots import POSE
 
 FAMILIES = ("cones", "cones-moving")
@@ -56,7 +57,7 @@ def _probe(clips: list[list[Path]]) -> Scores:
 def score_films(arguments: Namespace, model: WorldModel, family: str) -> dict[str, Summary]:
     """`--data` may name a feature cache of these clips, which saves most of the time."""
     if cache := arguments.data and Store(arguments.data, "features"):
-        check_backbone(cache, model.perception)
+        check_backbone(cache, with_backbone(model.encoder))
     (clips, occlusions), scored = _survey(arguments, family), []
     for seed in tqdm(ranks.jobs(sorted({occlusion.clip for occlusion in occlusions})), family, unit="clip"):
         target, packed, shape = clips[seed]
@@ -64,7 +65,9 @@ def score_films(arguments: Namespace, model: WorldModel, family: str) -> dict[st
         if cache and name in cache:
             inputs = read_inputs(cache, name)
         else:
-            arrays = clip_inputs(sources.scene(family, arguments.split, seed)[0], model.backbone)
+            arrays = clip_inputs(
+                sources.scene(family, arguments.split, seed)[0], with_backbone(model.encoder).backbone()
+            )
             inputs = torch.from_numpy(arrays["features"]), torch.from_numpy(arrays["pixels"])
         truth = np.frombuffer(zlib.decompress(packed), np.uint8).reshape(shape)
         scored.append(score_film(model, inputs, truth, target, [one for one in occlusions if one.clip == seed]))

@@ -12,7 +12,7 @@ from worldmodel.cli.settings import as_yaml, load_settings
 from worldmodel.data.store import Store
 from worldmodel.devices import choose_device
 from worldmodel.errors import WorldModelError
-from worldmodel.folder import DEFAULT_MODEL, locate, read_description, read_parts
+from worldmodel.folder import locate, read_description, read_parts
 
 
 def _model(name: str) -> dict[str, object]:
@@ -49,4 +49,4 @@ def run(arguments: Namespace) -> None:
         print(json.dumps(_model(arguments.model), indent=2))
     else:
         print(f"# Settings\n{as_yaml(load_settings(arguments.overrides))}\n# This machine")
-        print(*(f"{key}: {value}" for key, value in _machine().items()), f"model: {locate(DEFAULT_MODEL)}", sep="\n")
+        print(*(f"{key}: {value}" for key, value in _machine().items()), f"model: {locate(None)}", sep="\n")

@@ -22,7 +22,7 @@ def run(arguments: Namespace) -> None:
     settings = load_settings(arguments.overrides)
     goal, planner = read_goal(arguments.goal), settings.plan.planner(arguments.planner)
     model = sources.load_model(arguments, settings)
-    if arguments.slow > 1 and not model.dynamics.config.continuous:
+    if arguments.slow > 1 and not model.require_dynamics().continuous:
         raise WorldModelError("slow motion needs continuous dynamics; add dynamics=ode")
     episodes: list[Scores] = []
     contexts, encoded, last = sources.contexts(arguments, model, arguments.episodes), None, None
@@ -41,9 +41,15 @@ def run(arguments: Namespace) -> None:
     assert last is not None
     frames, seen, plan = last
     future = plan.future if arguments.slow == 1 else model.rollout(seen, plan.actions, slow=arguments.slow)
-    pages = record(model.perception.decoder, frames, seen, future, plan, arguments.slow)
+    pages = record(model.decoder, frames, seen, future, plan, arguments.slow)
     video = write_recording(
-        arguments, pages, masks=plan.masks, object_ids=plan.object_ids, targets=plan.targets, actions=plan.actions
+        arguments,
+        pages,
+        masks=plan.masks,
+        object_ids=plan.object_ids,
+        targets=plan.targets,
+        targets_input=plan.targets_input,
+        actions=plan.actions,
     )
     summary = summarise(episodes)
     means = {name: score["mean"] for name, score in summary.items()}

@@ -7,7 +7,6 @@ from worldmodel.cli.output import write_recording, write_result
 from worldmodel.cli.settings import load_settings
 from worldmodel.data.readers.arrays import read_array
 from worldmodel.errors import NoObjectError
-from worldmodel.frames import MODEL_FPS
 from worldmodel.viz.recording import record
 
 
@@ -18,13 +17,13 @@ def run(arguments: Namespace) -> None:
     ((name, read, fps),) = sources.contexts(arguments, model, 1)
     frames = read()
     seen = model.observe(frames)
-    ids = (seen.is_object[-1] & seen.active[-1]).nonzero()[:, 0].cpu().numpy()
+    ids = (seen.is_object[-1] & seen.slots.visible[-1]).nonzero()[:, 0].cpu().numpy()
     if not len(ids):
         raise NoObjectError("no object found in the clip's last frame")
-    future = model.rollout(
-        seen, actions, arguments.horizon, fps if model.dynamics.config.continuous else MODEL_FPS, arguments.slow
+    future = model.rollout(seen, actions, arguments.horizon, fps, arguments.slow)
+    pages = record(model.decoder, frames, seen, future, slow=arguments.slow)
+    video = write_recording(
+        arguments, pages, masks=future.masks, centres=future.centres, times=future.times, object_ids=ids
     )
-    pages = record(model.perception.decoder, frames, seen, future, slow=arguments.slow)
-    video = write_recording(arguments, pages, masks=future.masks, centres=future.centres, object_ids=ids)
     write_result(arguments, settings, {"clip": name, "objects": len(ids), "steps": len(future.masks) - 1})
     print(f"{name}: {len(ids)} objects, {len(future.masks) - 1} steps\nvideo: {video}")

@@ -17,11 +17,13 @@ from worldmodel.data.caching import ClipSource, cache_features
 from worldmodel.data.clips import Clip, Lazy
 from worldmodel.data.readers import find_clips, splits
 from worldmodel.data.store import Store
+from worldmodel.dynamics import DynamicsConfig
 from worldmodel.errors import WorldModelError
-from worldmodel.folder import DEFAULT_MODEL
+from worldmodel.folder import DEFAULT_MODEL, bundled
 from worldmodel.frames import MODEL_FPS
 from worldmodel.model import CONTEXT, WorldModel
 from worldmodel.perception.backbones import Backbone, BackboneConfig, build_backbone
+from worldmodel.perception.encoders.config import PerceptionConfig
 from worldmodel.timing import step_rate
 
 Scene = tuple[np.ndarray, np.ndarray | None]
@@ -51,13 +53,15 @@ def load_model(arguments: Namespace, settings: Settings) -> WorldModel:
     refuse_sizes([word for word in arguments.typed if word != CONTINUOUS])
     check_choices(arguments)
     name = arguments.model or (CONTINUOUS_MODEL if continuous else DEFAULT_MODEL)
-    model = WorldModel.load(name, arguments.device, arguments.backbone, settings.permanence)
-    if continuous and not model.dynamics.config.continuous:
+    model = WorldModel.load(arguments.model or bundled(name), arguments.device, arguments.backbone, settings.permanence)
+    if continuous and not model.require_dynamics().continuous:
         raise WorldModelError(
             f"{name} has discrete dynamics; see `worldmodel train dynamics {CONTINUOUS} --model {name}`"
         )
-    settings.perception = model.perception.config
-    settings.dynamics = model.dynamics.config if model.can_imagine else settings.dynamics
+    if isinstance(model.require_encoder().config, PerceptionConfig):
+        settings.perception = model.require_encoder().config
+    if model.dynamics is not None and isinstance(model.dynamics.config, DynamicsConfig) and model.keeps_time:
+        settings.dynamics = model.dynamics.config
     return model
 
 
@@ -97,7 +101,7 @@ def contexts(arguments: Namespace, model: WorldModel, count: int) -> Sequence[Co
     if arguments.data is None:
         seeds = range(arguments.seed, arguments.seed + count)
         return [Context(f"{arguments.scene} {n}", partial(scene_frames, arguments.scene, "test", n)) for n in seeds]
-    found, size = list(islice(clips(arguments), count)), model.perception.config.backbone.size
+    found, size = list(islice(clips(arguments), count)), model.require_encoder().image_size
     if 1 < len(found) < count:
         raise WorldModelError(f"{arguments.data} has {len(found)} clips, too few for {count} episodes")
     return [Context(c.name, partial(c.read, size, CONTEXT), step_rate(c.fps)) for c in found] * (count // len(found))

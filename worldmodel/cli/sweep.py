@@ -30,9 +30,9 @@ from worldmodel.errors import WorldModelError
 from worldmodel.evaluation.analysis import analyse
 from worldmodel.evaluation.comparison import Comparison
 from worldmodel.files import claim, digest_names, read_json, turn, write_bytes
-from worldmodel.folder import DEFAULT_MODEL, Parts, read_perception, write_parts
+from worldmodel.folder import Parts, read_encoder, write_parts
 from worldmodel.model import WorldModel
-from worldmodel.perception.encoders.forms import AnyPerception
+from worldmodel.perception.encoders.features import FeatureEncoder
 from worldmodel.perception.encoders.isee.encoder import ISEEEncoder
 from worldmodel.schema import as_record, as_text
 from worldmodel.training.perception_stage import train_slots, untrained
@@ -55,12 +55,12 @@ def _place(arguments: Namespace, kind: str, *made_with: object) -> Path:
     return Path(arguments.out, "work", f"{kind}-{digest_names(map(as_text, made_with))}")
 
 
-def _encoder(arguments: Namespace, settings: Settings, features: Store, run: Run) -> AnyPerception:
+def _encoder(arguments: Namespace, settings: Settings, features: Store, run: Run) -> FeatureEncoder:
     """The compact form takes the reducer and the figure network of `--model`, so only its slots are compared."""
     check_length(features, run.training.encoder_loss.frames)
     perception, given = untrained(settings.perception, features, run.seed), ""
     if isinstance(perception, ISEEEncoder):
-        lender = read_perception(arguments.model or DEFAULT_MODEL)
+        lender = read_encoder(arguments.model)
         shared = ("form", "backbone", "feature_width")
         if not isinstance(lender, ISEEEncoder) or any(
             getattr(lender.config, k) != getattr(perception.config, k) for k in shared
@@ -68,7 +68,7 @@ def _encoder(arguments: Namespace, settings: Settings, features: Store, run: Run
             raise WorldModelError(
                 "a compact encoder takes its figure network from --model, whose backbone and width must fit"
             )
-        perception.reducer, perception.figure, given = lender.reducer, lender.figure, lender.fingerprint()
+        perception.reducer, perception.foreground, given = lender.reducer, lender.foreground, lender.fingerprint()
     training, data = run.training, (features.meta, features.clips(), given)
     recipe = training.encoder, training.encoder_loss, training.mixed_precision, run.seed
     work = _place(arguments, "encoder", data, replace(perception.config, ten=True), *recipe)  # TEN is not trained.

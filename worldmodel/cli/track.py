@@ -38,7 +38,7 @@ def _track(
     def pages() -> Iterator[np.ndarray]:
         nonlocal count
         for frame, tracks in tqdm(tracked, "track", unit="frame"):
-            add(tracks._asdict() | {"times": np.array(getattr(frame, "time", count / fps))})
+            add(tracks._asdict())
             plot.add(tracks)
             objects.update(np.flatnonzero(tracks.is_object).tolist())
             held.update(np.flatnonzero(tracks.held).tolist())

@@ -19,6 +19,7 @@ from worldmodel.devices import choose_device
 from worldmodel.errors import WorldModelError
 from worldmodel.folder import Parts, locate, read_description, read_parts, write_parts
 from worldmodel.perception.backbones import Backbone
+from worldmodel.perception.encoders.features import with_backbone
 from worldmodel.training.agent import train_agent, train_agent_walker
 from worldmodel.training.experience import Experience, LoggedPlay, OwnPlay
 from worldmodel.training.loop import Terms
@@ -32,19 +33,20 @@ from worldmodel.training.windows import check_length
 def _write(arguments: Namespace, parts: Parts) -> None:
     """A model that is built on another also lists the commands that trained that."""
     earlier = read_description(locate(other))["commands"] if (other := arguments.model or arguments.start) else []
-    write_parts(arguments.out, parts, *earlier, arguments.command_line)
+    own = read_description(arguments.out)["commands"] if (arguments.out / "model.json").exists() else []
+    write_parts(arguments.out, parts, [*own, *earlier, arguments.command_line])
 
 
 def _agent(
     arguments: Namespace, settings: Settings, base: Parts, experience: Experience, device: torch.device
 ) -> Terms:
-    work, model, terms = arguments.out / "work", base.agent, Terms()
+    work, model, terms = arguments.out / "work", base, Terms()
     if arguments.stage == "all" and not arguments.model:
         model, terms = train_agent(experience, settings.agent, work, arguments.seed, device)
-    elif arguments.stage != "walker" or model is None:
+    elif arguments.stage != "walker" or model.adapter is None:
         raise WorldModelError("to train an agent, use `train all` without --model; `train walker` needs a trained one")
     walker, last = train_agent_walker(experience, model, settings.agent, work, arguments.seed, device)
-    _write(arguments, Parts(None, None, model, walker))
+    _write(arguments, model._replace(walker=walker))
     return terms | last
 
 
@@ -63,7 +65,7 @@ def _given_slots(arguments: Namespace, base: Parts) -> Store | None:
     if arguments.stage not in ("dynamics", "all") or not arguments.data or Store.kind(arguments.data) != "slots":
         return None
     slots = Store(arguments.data, "slots")
-    if base.perception and any(slots.meta.get(key) != value for key, value in made_by(base.perception).items()):
+    if base.encoder and any(slots.meta.get(key) != value for key, value in made_by(base.encoder).items()):
         raise WorldModelError(f"{slots.folder} was made by another encoder, or other preprocessing, than this model's")
     return slots
 
@@ -81,12 +83,16 @@ def _video_model(arguments: Namespace, settings: Settings, saved: Parts, base: P
             ranks.rows(getattr(run.training, name).batch)
     if arguments.model and stage == "encoder":
         raise WorldModelError("`train encoder` starts from nothing; --model names the encoder for the later stages")
-    if base.perception is None and (arguments.model or (stage in ("walker", "dynamics") and slots is None)):
+    if base.encoder is None and (arguments.model or (stage in ("walker", "dynamics") and slots is None)):
         raise WorldModelError(f"{arguments.model or out} has no encoder; run `train encoder` first, or pass --model")
 
+    if saved.encoder and base.encoder and saved.encoder.fingerprint() != base.encoder.fingerprint():
+        raise WorldModelError(f"{out} already holds another encoder; train into a new folder")
+
     if slots is None:
-        perception = base.perception if arguments.model or stage in ("walker", "dynamics") else None
-        if known := perception or start.perception:
+        perception = with_backbone(base.encoder) if arguments.model or stage in ("walker", "dynamics") else None
+        source = with_backbone(start.encoder) if start.encoder else None
+        if known := perception or source:
             settings.perception = known.config
         if settings.perception.needs_boxes and stage != "encoder":
             raise WorldModelError("an encoder that starts from true boxes is for scoring only; use `train encoder`")
@@ -96,10 +102,10 @@ def _video_model(arguments: Namespace, settings: Settings, saved: Parts, base: P
             check_length(stores[0], (start.dynamics.config if start.dynamics else settings.dynamics).window + 1)
         if perception is None:
             boxes = training_boxes(arguments, settings, stores[0], run.work / "boxes")
-            perception, terms = train_perception(stores, start.perception or settings.perception, backbone, run, boxes)
-        if saved.perception and saved.perception.fingerprint() != perception.fingerprint():
+            perception, terms = train_perception(stores, source or settings.perception, backbone, run, boxes)
+        if saved.encoder and saved.encoder.fingerprint() != perception.fingerprint():
             raise WorldModelError(f"{out} already holds another encoder; train into a new folder")
-        parts = base._replace(perception=perception.to(run.device))
+        parts = base._replace(encoder=perception.to(run.device))
         if not any(saved) and not arguments.model:
             _write(arguments, parts)
         if stage in ("walker", "all"):
@@ -122,7 +128,7 @@ def _settings(arguments: Namespace) -> Settings:
         return load_settings(arguments.overrides, bool(arguments.env))
     if arguments.stage != "all" or arguments.model or not arguments.data:
         raise WorldModelError("--from fine-tunes a whole video model: give it `train all` and --data, without --model")
-    if "perception" not in read_description(locate(arguments.start)):
+    if "encoder" not in read_description(locate(arguments.start))["parts"]:
         raise WorldModelError(f"the model at {arguments.start} has no encoder")
     sources.refuse_sizes([word for word in arguments.typed if not word.startswith("cycle=")])
     return load_settings(with_preset("finetune", arguments.overrides))
@@ -134,10 +140,10 @@ def run(arguments: Namespace) -> None:
     saved = read_parts(out) if (out / "model.json").exists() else Parts(None, None)
     base = read_parts(locate(arguments.model)) if arguments.model else saved
     # The single stages of a video model take a log's frames as plain clips.
-    may_be_log = (arguments.stage == "all" or base.agent) and arguments.data and not Store.kind(arguments.data)
+    may_be_log = (arguments.stage == "all" or base.adapter) and arguments.data and not Store.kind(arguments.data)
     log = read_log(arguments.data, arguments.camera) if may_be_log and not arguments.start else None
     adds_part = arguments.stage in ("walker", "dynamics") and getattr(saved, arguments.stage) is None
-    other_kind = bool(saved.agent) != bool(arguments.env or log)
+    other_kind = bool(saved.adapter) != bool(arguments.env or log)
     if any(saved) and (other_kind or not (work.is_dir() or adds_part)):
         raise WorldModelError(f"{out} already holds a model; train into a new folder")
     if log and (arguments.clip or arguments.split or arguments.fps or arguments.episodes):

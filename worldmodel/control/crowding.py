@@ -3,34 +3,46 @@
 import torch
 from torch import Tensor
 
+from worldmodel.control.matching import Targets
 from worldmodel.control.measures import KEPT_AREA
 from worldmodel.frames import MASK_SIZE
-from worldmodel.perception.encoders.isee.decoder import ISEEDecoder
-from worldmodel.slots import centres, from_pixels
+from worldmodel.perception.decoder import Decoder
+from worldmodel.slots import Slots
 
-SIZE, MARGIN, MOST_TRADES = 64, 0.12, 3
+SIZE = 64  # Of the masks that are compared.
+MARGIN = 0.12  # Beyond the share of its area that an object must keep.
+MOST_TRADES = 3
 PER_PIXEL = 2e-4  # A longer way only settles ties.
 
 
-def make_room(decoder: ISEEDecoder, slots: Tensor, active: Tensor, ids: Tensor, targets: Tensor) -> Tensor:
-    """The `targets` (M, 2) of the slots `ids`, with up to three pairs swapped if that keeps more objects in view."""
-    count, places = len(ids), from_pixels(targets, MASK_SIZE, MASK_SIZE)
-    placed = slots[ids, None].repeat(1, count, 1)
-    centres(placed).copy_(places)
-    # Each object at each target, (M, M, pixels). Row 0 of a set of slots is its background.
-    drawn = decoder.silhouettes(placed[:, :, None].expand(-1, -1, 2, -1), active.new_ones(count, count, 2), SIZE)
-    alpha, rows = drawn[:, :, 1].flatten(2), torch.arange(count, device=ids.device)
-    needed = (KEPT_AREA + MARGIN) * (decoder.masks(slots, active, SIZE).flatten() == ids[:, None]).sum(-1)
-    ways = torch.cdist(centres(slots[ids]), places) * MASK_SIZE / 2
+def _every_placement(decoder: Decoder, objects: Slots, centres: Tensor) -> Tensor:
+    """The silhouette (M, M, pixels) of each object, alone, at each of the centres (M, 2)."""
+    count = len(objects)
+    everywhere = Slots.stack([objects] * count, 1).with_centres(centres.expand(count, -1, -1))
+    behind_a_background = Slots.stack([everywhere, everywhere], 2)
+    return decoder.silhouettes(behind_a_background, SIZE)[:, :, 1].flatten(2)
+
+
+def make_room(decoder: Decoder, slots: Slots, targets: Targets) -> Targets:
+    """Swap the targets of up to three pairs of the slots (K,), if that keeps more objects in view."""
+    objects = slots[targets.ids]
+    rows = torch.arange(len(objects), device=targets.ids.device)
+    placements = _every_placement(decoder, objects, targets.centres)
+    areas = (decoder.masks(slots, SIZE).flatten() == targets.ids[:, None]).sum(-1)
+    needed = ((KEPT_AREA + MARGIN) * areas).clamp(min=1)
+    ways = torch.cdist(objects.centres, targets.centres) * MASK_SIZE / 2
 
     def shortfall(order: Tensor) -> Tensor:
-        strength, winner = alpha[rows, order].max(0)
-        return (1 - winner[strength > 0].bincount(minlength=count) / needed.clamp(min=1)).relu().sum()
+        strength, winner = placements[rows, order].max(0)
+        return (1 - winner[strength > 0].bincount(minlength=len(rows)) / needed).relu().sum()
+
+    def badness(order: Tensor) -> float:
+        return float(shortfall(order) + PER_PIXEL * ways[rows, order].sum())
 
     order = rows
     for _ in range(MOST_TRADES):
         if not shortfall(order):
             break
         trades = [order.index_put((pair,), order[pair.flip(0)]) for pair in torch.combinations(rows)]
-        order = min([order, *trades], key=lambda trade: float(shortfall(trade) + PER_PIXEL * ways[rows, trade].sum()))
-    return targets[order]
+        order = min([order, *trades], key=badness)
+    return targets._replace(points=targets.points[order])

@@ -1,20 +1,70 @@
-"""Goals: where the objects should go, as x, y in pixels of the 128 px frame that plans are scored in."""
+"""Goals: where the objects should go, as x, y in pixels.
+
+The model stretches every frame to a square, and plans are scored in that square at 128 px. A layout says in which
+frame its points are given, so that a circle can be round in the user's own picture.
+"""
 
 import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
+from worldmodel.errors import WorldModelError
 from worldmodel.frames import MASK_SIZE
 
-CENTRE, STAR_RADIUS, CIRCLE_RADIUS, SPAN = (MASK_SIZE - 1) / 2, 40.0, 44.0, 96.0
+CENTRE = (MASK_SIZE - 1) / 2
+STAR_RADIUS = 40.0
+CIRCLE_RADIUS = 44.0
+SPAN = 96.0  # The most that a row of objects takes up,
+SPACING = 36.0  # and the most room between two of them.
+NO_OUTLINE = np.empty((0, 2))
 
 
 class Layout(NamedTuple):
+    """Points for objects to go to.
+
+    `frame` says what their pixels are:
+
+        "stretched"  the whole picture, stretched to 128 x 128
+        "square"     the largest square in the middle of the picture, at 128 x 128, so that shapes stay true
+        "input"      the picture's own
+    """
+
     points: np.ndarray  # (P, 2)
     outline: np.ndarray  # (L, 2), a path to draw through them
+    frame: str = "stretched"
+
+    def stretched(self, input_size: tuple[int, int]) -> "Layout":
+        """Return this layout in the stretched frame, for a picture of this width and height."""
+        size = np.array(input_size)
+        if self.frame == "square":
+            scale = size.min() / size
+            return Layout(CENTRE + scale * (self.points - CENTRE), CENTRE + scale * (self.outline - CENTRE))
+        if self.frame == "input":
+            check_inside(self.points, input_size, "the goal")
+            return Layout(from_input(self.points, input_size), from_input(self.outline, input_size))
+        return self
+
+
+Goal = Callable[[int], Layout] | np.ndarray  # A layout for a number of objects, or an image (H, W, 3).
+
+
+def from_input(points: np.ndarray, input_size: tuple[int, int]) -> np.ndarray:
+    """Convert x, y in a picture of this width and height into the stretched frame."""
+    return (points + 0.5) * MASK_SIZE / np.array(input_size) - 0.5
+
+
+def to_input(points: np.ndarray, input_size: tuple[int, int]) -> np.ndarray:
+    """Convert x, y in the stretched frame into a picture of this width and height."""
+    return (points + 0.5) * np.array(input_size) / MASK_SIZE - 0.5
+
+
+def check_inside(points: np.ndarray, size: tuple[int, int], source: object) -> None:
+    """Refuse points (P, 2) that lie outside a frame of this width and height."""
+    outside = ~((points >= 0) & (points <= size)).all(1)
+    if outside.any():
+        raise WorldModelError(f"{source}: {points[outside][0].tolist()} is outside the {size[0]} x {size[1]} px frame")
 
 
 def _ring(count: int, radius: float | np.ndarray) -> np.ndarray:
@@ -23,39 +73,40 @@ def _ring(count: int, radius: float | np.ndarray) -> np.ndarray:
     return CENTRE + (radius * np.stack([np.sin(angles), -np.cos(angles)])).T
 
 
-def star(count: int) -> Layout:
-    """One tip per object."""
-    outline = _ring(2 * count, np.tile([STAR_RADIUS, STAR_RADIUS * (0.382 if count > 3 else 0.25)], count))
-    return Layout(outline[::2], np.vstack([outline, outline[:1]]))
-
-
-def circle(count: int) -> Layout:
-    outline = _ring(48, CIRCLE_RADIUS)
-    return Layout(_ring(count, CIRCLE_RADIUS), np.vstack([outline, outline[:1]]))
+def _closed(path: np.ndarray) -> np.ndarray:
+    return np.vstack([path, path[:1]])
 
 
 def _rows(count: int, columns: int) -> np.ndarray:
     row, column = np.divmod(np.arange(count), columns)
-    spacing = min(36.0, SPAN / max(columns - 1, 1))
+    spacing = min(SPACING, SPAN / max(columns - 1, 1))
     return CENTRE + spacing * np.stack([column - (columns - 1) / 2, row - row[-1] / 2], -1)
 
 
+def star(count: int) -> Layout:
+    """A star with one tip for each object."""
+    inner_radius = STAR_RADIUS * (0.382 if count > 3 else 0.25)
+    corners = _ring(2 * count, np.tile([STAR_RADIUS, inner_radius], count))
+    return Layout(corners[::2], _closed(corners), "square")
+
+
+def circle(count: int) -> Layout:
+    """Evenly spaced points on a circle."""
+    return Layout(_ring(count, CIRCLE_RADIUS), _closed(_ring(48, CIRCLE_RADIUS)), "square")
+
+
 def line(count: int) -> Layout:
+    """A centred row."""
     points = _rows(count, count)
-    return Layout(points, points[[0, -1]])
+    return Layout(points, points[[0, -1]], "square")
 
 
 def grid(count: int) -> Layout:
+    """A centred grid that is as nearly square as it can be."""
     points = _rows(count, math.ceil(math.sqrt(count)))
-    (left, top), (right, bottom) = points.min(0), points.max(0)
-    return Layout(points, np.array([[left, top], [right, top], [right, bottom], [left, bottom], [left, top]]))
+    left, top = points.min(0)
+    right, bottom = points.max(0)
+    return Layout(points, _closed(np.array([[left, top], [right, top], [right, bottom], [left, bottom]])), "square")
 
 
 SHAPES = {"star": star, "circle": circle, "line": line, "grid": grid}
-
-Goal = Callable[[int], Layout] | np.ndarray  # A layout for a number of objects, or an image (H, W, 3).
-
-
-def assign(positions: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pair objects with points for the least total squared distance, under which straight paths do not meet."""
-    return linear_sum_assignment(np.square(positions[:, None] - points).sum(-1))

@@ -1,25 +1,23 @@
-"""Receding-horizon control: plan some steps ahead through the dynamics model, take the first, and look again."""
+"""Model-predictive control (MPC): plan some steps ahead through the dynamics model, take the first, and look again."""
 
-import math
 from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from worldmodel.control.agent_model import AgentModel
-from worldmodel.control.body import COMMANDS
+from worldmodel.control.adapters import Motor
 from worldmodel.control.choice import Planners, solve
-from worldmodel.control.motor import Motor
-from worldmodel.control.subgoals import Focus, Route
-from worldmodel.control.task import Task
+from worldmodel.control.costs import Cost, Task
+from worldmodel.control.matching import Targets
+from worldmodel.dynamics import Dynamics
+from worldmodel.dynamics.baseline import NothingElseMoves
+from worldmodel.dynamics.rollout import Imagination
 from worldmodel.errors import WorldModelError
-from worldmodel.perception.shape import PLACE, Sight
 from worldmodel.planners import CEM, ICEM, MPPI, GradientDescent, Hybrid, Planner, Problem
+from worldmodel.slots import Slots
 
 LONGEST_HORIZON = 50
 # For a search of three iterations that goes on at the next step. It must close in at once, so it is not stretched.
@@ -28,6 +26,8 @@ SHORT: dict[str, Any] = {"momentum": 0.2, "lag": 0.2, "mirrored": False, "onward
 
 @dataclass
 class ControlConfig(Planners):
+    """The settings of an agent's controller, with those of each planner."""
+
     horizon: int = 8
     exploration: float = 0.7  # How far from its last plan the planner looks, as a share of the largest action.
     learned_dynamics: bool = True  # False imagines that nothing but the body moves: a baseline.
@@ -47,119 +47,105 @@ class ControlConfig(Planners):
 class Foresight(NamedTuple):
     """What the agent expects of its plan."""
 
-    ids: np.ndarray  # (K,), the slots that take part
-    slots: np.ndarray  # (H, K, 20)
+    ids: np.ndarray  # (M,), the slots that take part
+    trajectory: Slots  # (H, M)
+
+    @property
+    def slots(self) -> np.ndarray:
+        """(H, M, D): each slot's appearance and pose after each step."""
+        return self.trajectory.vectors.numpy()
 
 
 class MPCController:
-    """One episode's controller. Plans are (H, M, 2) steps of the driven slots, or (H, A) commands, from -1 to 1."""
+    """One episode's controller. On each frame, call `observe`, and then `act` or `send`."""
 
-    def __init__(self, model: AgentModel, commands: int, planner: Planner, config: ControlConfig, seed: int) -> None:
-        self.model, self.planner, self.config = model, planner, config
-        self.motor, self.focus, self.route = Motor(model.body, commands), Focus(), Route()
-        self.generator, self.by_command = torch.Generator().manual_seed(seed), model.config.body.kind == COMMANDS
-        self._sights: deque[Sight] = deque(maxlen=model.context)
-        self._actions: deque[Tensor] = deque(maxlen=model.context - 1)
+    def __init__(
+        self, dynamics: Dynamics, cost: Cost, motor: Motor, planner: Planner, config: ControlConfig, seed: int
+    ) -> None:
+        self.dynamics = dynamics if config.learned_dynamics else NothingElseMoves(dynamics)
+        self.cost = cost
+        self.motor = motor
+        self.planner = planner
+        self.config = config
+        self.generator = torch.Generator().manual_seed(seed)
+
+        self._memory = cost.initial_state()
+        self._slots: deque[Slots] = deque(maxlen=max(2, dynamics.history_length()))
+        self._actions: deque[Tensor] = deque(maxlen=max(2, dynamics.history_length()) - 1)
         self._plan = torch.empty(0)
-        self.foresee: Callable[[int], Foresight] | None = None  # So many steps of the last plan, on demand.
+        self._intention: tuple[Imagination, Tensor] | None = None  # The last search, and the actions that it chose.
 
-    def _spread(self, actions: Tensor, driven: Tensor) -> Tensor:
-        """The body's steps (..., M, 2) or commands (..., A) -> every slot's action (..., K, A)."""
-        if self.by_command:
-            return actions[..., None, :].expand(*actions.shape[:-1], len(driven), -1)
-        everyone = actions.new_full((*actions.shape[:-2], len(driven), 2), math.nan)
-        return everyone.index_copy(-2, driven.nonzero()[:, 0], actions)
+    def observe(self, slots: Slots) -> None:
+        """Take in a frame's slots (K,), which the motor has seen. Before the first, everything was at rest."""
+        self._intention = None
+        if not self._slots:
+            self._slots.extend([slots] * (self._slots.maxlen or 0))
+            at_rest = self.motor.unplanned_action(torch.zeros(self.motor.length))
+            self._actions.extend([at_rest] * (self._actions.maxlen or 0))
+        self._slots.append(slots)
 
-    def _imagination(self, ids: np.ndarray) -> Callable[[Tensor], tuple[Tensor, Tensor]]:
-        """From the showing slots' actions (N, H, K, A) to their slots and turns."""
-        slots, active = (
-            torch.from_numpy(np.stack([sight[part][ids] for sight in self._sights]))[None] for part in (0, 1)
+    def imagination(self) -> Imagination:
+        """Read the last frames. Only the slots that show now, or are driven, take part."""
+        history = Slots.stack(list(self._slots))[None]
+        taking_part = history.visible[0, -1] | self.motor.driven
+        history = history.replace(visible=history.visible & taking_part)
+        return Imagination(self.dynamics, history, torch.stack(list(self._actions))[None], keep=taking_part)
+
+    def _first_guess(self, task: Task) -> Tensor:
+        """A straight line if the task allows one, or else the rest of the last plan."""
+        if task.straight:
+            displacements = (task.goal.centres - task.start.centres)[task.driven]
+            straight = self.motor.straight_plan(displacements, self.config.horizon)
+            if straight is not None:
+                return straight
+        shape = self.motor.plan_shape(self.config.horizon)
+        if self._plan.shape != shape:
+            return torch.zeros(shape)
+        return torch.cat([self._plan[1:], torch.zeros_like(self._plan[:1])])
+
+    def problem(self, imagination: Imagination, targets: Targets) -> Problem:
+        """Return this step's problem: to find the plan of least cost."""
+        ids = imagination.ids
+        slots = self._slots[-1]
+        goal, has_target = targets.applied_to(slots)
+        whole_task = Task(
+            slots[ids], goal[ids], has_target[ids], targets.poses is not None, self.motor.driven[ids], ids
         )
-        if self.config.learned_dynamics:
-            return self.model.dynamics.rollout(slots, active, torch.stack(list(self._actions))[None, :, ids])
-        return partial(self._nothing_else_moves, slots[:, -1:])
-
-    def _nothing_else_moves(self, slots: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
-        slots = slots.repeat(*actions.shape[:2], 1, 1)
-        if not self.by_command:
-            slots[..., PLACE] += actions.nan_to_num().cumsum(1)
-        return slots, torch.zeros_like(slots[..., 0])
-
-    def _start(self, task: Task, shape: tuple[int, ...]) -> Tensor:
-        """The rest of the last plan or, for a body on its own way, a straight line."""
-        if not self.by_command and task.focus < 0:
-            way = (task.aims - task.slots)[task.driven][:, PLACE] / self.model.body.speed
-            steps = way.abs().amax(-1, keepdim=True).clamp(min=1)
-            return way / steps * (steps - torch.arange(shape[0])[:, None, None]).clamp(0, 1)
-        return torch.cat([self._plan[1:], 0 * self._plan[:1]]) if self._plan.shape == shape else torch.zeros(shape)
-
-    def _solve(self, sight: Sight, aims: np.ndarray, driven: Tensor) -> tuple[Tensor, Tensor]:
-        """The first command of the best plan, and the model's action for it."""
-        ids, body = np.flatnonzero(sight.active | driven.numpy()), self.model.body
-        imagine = self._imagination(ids)
-        task = Task(torch.from_numpy(sight.slots[ids]), torch.from_numpy(aims[ids]), driven[ids])
-        if self.model.waypoints is None:
-            task.attend(self.focus, ids)
-        else:
-            task.head_for(self.route, self.model.waypoints)
-
-        def realise(plans: Tensor) -> tuple[Tensor, Tensor]:
-            if self.by_command:  # Squaring gives the search fine steps near zero, where tasks end.
-                return (commands := plans * plans.abs()), commands
-            return self.motor.realise(plans * body.speed)
+        task = self.cost.subgoal(whole_task, self._memory)
 
         def cost(plans: Tensor) -> Tensor:
-            actions = realise(plans)[1]
-            slots, turns = imagine(self._spread(actions, task.driven))
-            return task.of_commands(slots, actions) if self.by_command else task.of_steps(slots, turns, actions)
+            actions = self.motor.realise(plans)[1][:, :, ids]
+            return self.cost(imagination.of_used(actions), actions, task)
 
-        shape = (
-            (self.config.horizon, self.motor.commands)
-            if self.by_command
-            else (self.config.horizon, int(driven.sum()), 2)
-        )
         one = torch.tensor(1.0)
-        problem = Problem(cost, -one, one, self._start(task, shape), self.config.exploration * one)
-        self._plan = solve(self.planner, problem, self.generator)
-        commands, actions = realise(self._plan[None])
-        self.foresee = lambda steps: Foresight(
-            ids, imagine(self._spread(actions[:, :steps], task.driven))[0][0].numpy()
-        )
-        return commands[0, 0], actions[0, 0]
+        return Problem(cost, -one, one, self._first_guess(task), self.config.exploration * one)
 
-    def expect(self, slots: np.ndarray) -> np.ndarray:
-        """The last frame's slots (K, 20) after the last command, as the dynamics model has it."""
-        expected = slots.copy()
-        if self.foresee is not None:
-            foresight = self.foresee(1)
-            expected[foresight.ids] = foresight.slots[0]
-        return expected
+    def act(self, targets: Targets) -> Tensor:
+        """Plan towards the targets, and return the plan's first command (A,)."""
+        imagination = self.imagination()
+        self._plan = solve(self.planner, self.problem(imagination, targets), self.generator)
+        commands, actions = self.motor.realise(self._plan[None])
+        self._intention = (imagination, actions)
+        self._actions.append(actions[0, 0])
+        self.motor.sent(commands[0, 0])
+        return commands[0, 0]
 
-    def see(self, sight: Sight) -> Tensor | None:
-        """Take in a frame. Returns a probe if the body is still being found."""
-        self.motor.observe(sight)
-        self.foresee = None
-        if not self._sights:  # Before the first frame, everything is taken to have been at rest.
-            self._sights.extend([sight] * self.model.context)
-        self._sights.append(sight)
-        return self.motor.probe()
-
-    def driven(self) -> np.ndarray:
-        return np.isin(np.arange(self.model.config.slots), self.motor.driven)
-
-    def act(self, sight: Sight, aims: np.ndarray, instead: Tensor | None = None) -> Tensor:
-        """The command (A,) towards each slot's aim (K, 20), or the one given `instead`."""
-        driven = torch.from_numpy(self.driven())
-        still = self._spread(
-            torch.zeros(self.motor.commands) if self.by_command else torch.zeros(int(driven.sum()), 2), driven
-        )
-        if not self._actions:
-            self._actions.extend([still] * (self.model.context - 1))
-        if instead is None:
-            command, action = self._solve(sight, aims, driven)
-            self._actions.append(self._spread(action, driven))
-        else:
-            command = instead
-            self._actions.append(self._spread(command, driven) if self.by_command else still)
+    def send(self, command: Tensor) -> Tensor:
+        """Take note of a command (A,) that comes from no plan, and return it."""
+        self._actions.append(self.motor.unplanned_action(command))
         self.motor.sent(command)
         return command
+
+    def expect(self, slots: Slots) -> Slots:
+        """Return the last frame's slots (K,) as the dynamics model has them after the last command."""
+        if self._intention is None:
+            return slots
+        imagination, actions = self._intention
+        return imagination(actions[:, :1])[0, 0]
+
+    def foresight(self) -> Foresight | None:
+        """Return what the last plan should bring, or None if the last command came from no plan."""
+        if self._intention is None:
+            return None
+        imagination, actions = self._intention
+        return Foresight(imagination.ids.numpy(), imagination.of_used(actions[:, :, imagination.ids])[0])

@@ -10,6 +10,8 @@ KEPT_AREA = 0.7  # An object whose mask ends with less of its area than this is 
 
 
 class Outcome(NamedTuple):
+    """A plan's scores."""
+
     error_before_px: float  # The mean distance from mask centre to target.
     error_after_px: float
     objects_lost: int
@@ -17,23 +19,34 @@ class Outcome(NamedTuple):
 
 
 def mask_centres(masks: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
-    """The centres (..., M, 2), NaN for an empty mask, and areas (..., M) of the values `ids` in masks (..., S, S)."""
+    """Return the centres (..., M, 2) and areas (..., M) of the slots `ids` in masks (..., S, S). Empty ones get NaN."""
     members = masks[..., None, :, :] == ids[:, None, None]
     profiles = torch.stack([members.sum(-2), members.sum(-1)], -2).float()
     areas = profiles[..., 0, :].sum(-1)
-    return profiles @ torch.arange(masks.shape[-1], device=masks.device).float() / areas[..., None], areas
+    positions = torch.arange(masks.shape[-1], device=masks.device).float()
+    return profiles @ positions / areas[..., None], areas
 
 
 def mask_errors(masks: Tensor, ids: Tensor, targets: Tensor) -> Tensor:
-    """The mean distance (...) to the targets. An object that has vanished counts as the image's diagonal."""
+    """Return the mean distance (...) to the targets. An object that has vanished counts as the image's diagonal."""
     distances = (mask_centres(masks, ids)[0] - targets).norm(dim=-1)
     return distances.nan_to_num(math.sqrt(2) * masks.shape[-1]).mean(-1)
 
 
 def outcome(masks: Tensor, silhouettes: Tensor, ids: Tensor, targets: Tensor) -> Outcome:
-    """Score masks (H + 1, S, S), given where each object would show if alone (H + 1, M', S, S)."""
-    errors, areas = mask_errors(masks[[0, -1]], ids, targets), mask_centres(masks[[0, -1]], ids)[1]
-    bodies = silhouettes.flatten(2).float()
-    shared = (bodies @ bodies.mT).triu(1)
-    lost, overlapping = areas[1] < KEPT_AREA * areas[0], (shared[1:] > shared[0]).any(0)
-    return Outcome(float(errors[0]), float(errors[1]), int(lost.sum()), int(overlapping.sum()))
+    """Score a plan.
+
+    Args:
+        masks: (H + 1, S, S), at the start and after each step.
+        silhouettes: (H + 1, M', S, S) bool, where each object would show if it were alone.
+        ids, targets: (M,) and (M, 2), the slots that are arranged and where to.
+    """
+    ends = masks[[0, -1]]
+    error_before, error_after = mask_errors(ends, ids, targets).tolist()
+    area_before, area_after = mask_centres(ends, ids)[1]
+    lost = area_after < KEPT_AREA * area_before
+
+    pixels = silhouettes.flatten(2).float()
+    shared = (pixels @ pixels.mT).triu(1)
+    overlapping = (shared[1:] > shared[0]).any(0)
+    return Outcome(error_before, error_after, int(lost.sum()), int(overlapping.sum()))

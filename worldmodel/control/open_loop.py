@@ -1,37 +1,36 @@
 """Planning in imagination: actions whose rollout puts the objects' decoded masks on their targets.
 
-The planner searches smooth paths, a few cosine terms of velocity per object, starting from straight lines. Its cost
-reads the imagined position streams. A mask's centre is not quite its slot's, so between rounds the last step is
-decoded and each object's aim is corrected by what its mask missed.
+The planner searches smooth paths, starting from straight lines. Its cost reads the imagined position streams. A mask's
+centre is not quite its slot's, so between rounds the last step is decoded and each object's target is corrected by
+what its mask missed.
 """
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from worldmodel.control.choice import Planners, solve
-from worldmodel.control.costs import PIXELS, ArrangementCost
+from worldmodel.control.costs import Cost, Task
+from worldmodel.control.costs.arrangement import PIXELS
+from worldmodel.control.matching import Targets
 from worldmodel.control.measures import Outcome, mask_centres, outcome
-from worldmodel.dynamics.forms import AnyDynamics
-from worldmodel.dynamics.rollout import Rollout
+from worldmodel.control.paths import LONGEST_HORIZON, PATHS
+from worldmodel.dynamics import Dynamics
+from worldmodel.dynamics.rollout import Imagination
 from worldmodel.errors import WorldModelError
-from worldmodel.frames import MASK_SIZE
-from worldmodel.perception.decoder import Decoder
-from worldmodel.perception.tracker import Observation
+from worldmodel.perception.decoder import Decoder, winners
 from worldmodel.planners import Planner, Problem
-from worldmodel.slots import centres, from_pixels
+from worldmodel.slots import Slots
 
-CRUISE = 0.7  # The share of the speed limit that the longest straight path may use; the rest is left for detours.
-DETOUR_PX, END_REACH = 6.0, 0.03  # How far the first round looks for detours, and the share of that for end points.
-LONGEST_HORIZON = 200
+NARROWING = 0.7  # Of the search, from one round to the next.
 
 
 @dataclass
 class PlanConfig(Planners):
+    """The settings of a plan in imagination, with those of each planner."""
+
     horizon: int = 10  # Raised where the speed limit needs more steps.
     terms: int = 3  # Per object: its mean velocity, and bends that leave the end point alone.
     rounds: int = 3
@@ -43,97 +42,99 @@ class PlanConfig(Planners):
 
 
 class Imagined(NamedTuple):
-    actions: Tensor  # (H, K, 4)
-    slots: Tensor  # (H + 1, K, 64), the start first
+    """A plan, and what it leads to."""
+
+    actions: Tensor  # (H, K, A)
+    slots: Slots  # (H + 1, K), the start first
     masks: Tensor  # (H + 1, 128, 128)
     outcome: Outcome
 
+    @property
+    def fault(self) -> tuple[int, float]:
+        """For ranking plans. A lost object is worse than any miss."""
+        return self.outcome.objects_lost, self.outcome.error_after_px + self.outcome.overlaps
 
-class Arrangement:
-    """Moving the slots `ids` (M,) of an observed clip to `targets` (M, 2), while the other slots are told to stay."""
+
+class OpenLoopPlanner:
+    """Moves objects to their targets, from a history (T, K). `is_object` (K,) marks the obstacles, hidden ones too."""
 
     def __init__(
         self,
-        dynamics: AnyDynamics,
+        dynamics: Dynamics,
         decoder: Decoder,
-        seen: Observation,
-        ids: Tensor,
-        targets: Tensor,
+        cost: Cost,
+        history: Slots,
+        is_object: Tensor,
+        targets: Targets,
         config: PlanConfig,
     ) -> None:
-        self.decoder, self.config, self.ids, self.targets = decoder, config, ids, targets
-        slots, active = seen.slots, seen.active
-        self.start, self.active, self.limit = slots[-1], active[-1], dynamics.speed_limit
-        self.objects = (seen.is_object[-1] & self.active).nonzero()[:, 0]
-        self.rollout = Rollout(dynamics, slots, active, driven=torch.ones_like(self.active))
-        self.goal = from_pixels(targets, MASK_SIZE, MASK_SIZE)
-        furthest = (self.goal - centres(self.start[ids])).norm(dim=-1).max()
-        self.horizon = max(config.horizon, math.ceil(furthest / (CRUISE * self.limit)))
-        if self.horizon > LONGEST_HORIZON:
-            raise WorldModelError(
-                f"at the speeds that this model has seen, the goal is over {LONGEST_HORIZON} steps away"
-            )
-        time = (torch.arange(self.horizon, device=slots.device) + 0.5) / self.horizon
-        self.basis = torch.cos(math.pi * time[:, None] * torch.arange(config.terms, device=slots.device))
-
-    def _actions(self, terms: Tensor) -> Tensor:
-        """Velocity terms (N, J, M, 2) -> actions (N, H, K, 4), no step longer than the speed limit."""
-        steps = torch.einsum("hj,njmc->nhmc", self.basis, terms)
-        steps = steps * self.limit / (steps.square().sum(-1, keepdim=True).clamp(min=self.limit**2)).sqrt()
-        return steps.new_zeros(*steps.shape[:2], len(self.start), 4).index_copy(2, self.ids, F.pad(steps, (0, 2)))
-
-    def _redirected(self, terms: Tensor, shift: Tensor) -> Tensor:
-        """The same paths with their ends moved by `shift` (M, 2)."""
-        return torch.cat([terms[:1] + shift / self.horizon, terms[1:]])
-
-    def _straight_terms(self, aims: Tensor) -> Tensor:
-        return self._redirected(aims.new_zeros(self.config.terms, *aims.shape), aims - centres(self.start[self.ids]))
-
-    def _missed(self, slots: Tensor) -> Tensor:
-        """From each decoded mask's centre to its target, (M, 2) in the slots' coordinates."""
-        found = mask_centres(self.decoder.masks(slots, self.active, MASK_SIZE), self.ids)[0]
-        return ((self.targets - found) / PIXELS).nan_to_num(0)
-
-    def _imagine(self, terms: Tensor) -> Imagined:
-        actions = self._actions(terms[None])
-        slots = torch.cat([self.start[None], self.rollout(actions)[0]])
-        alpha = self.decoder.silhouettes(slots, self.active.expand(len(slots), -1), MASK_SIZE)
-        masks = self.decoder.winners(alpha)
-        return Imagined(actions[0], slots, masks, outcome(masks, alpha[:, self.objects] > 0, self.ids, self.targets))
-
-    def straight(self) -> Imagined:
-        """The baseline: every object in a straight line at constant speed, through the same dynamics."""
-        return self._imagine(self._straight_terms(self.goal))
-
-    def _problem(self, terms: Tensor, reached: Tensor, reach_px: float) -> Problem:
-        """Improving on `terms`, whose rollout ended in the slots `reached`, with detours of about `reach_px`."""
-        objects, missed = self.objects, self._missed(reached)
-        aims = centres(self.start).index_copy(0, self.ids, centres(reached[self.ids]) + missed)
-        cost = ArrangementCost(self.start[objects], aims[objects])
-        scale = torch.full_like(terms, reach_px / PIXELS / self.horizon)
-        scale[0] *= END_REACH
-        return Problem(
-            cost=lambda candidates: cost(self.rollout(self._actions(candidates), rough=True)[:, :, objects]),
-            low=-self.limit,
-            high=self.limit,
-            start=self._redirected(terms, missed),
-            scale=scale,
+        self.decoder = decoder
+        self.cost = cost
+        self.targets = targets
+        self.config = config
+        self.start = history[-1]
+        self.objects = is_object.nonzero()[:, 0]
+        self.imagination = Imagination(dynamics, history[None], keep=is_object)
+        self.paths = PATHS[dynamics.action](
+            dynamics, self.start, targets.ids, targets.centres, config.horizon, config.terms
         )
 
+    def _missed(self, slots: Slots) -> Tensor:
+        """From each decoded mask's centre to its target, (M, 2) in the slots' coordinates."""
+        found = mask_centres(self.decoder.masks(slots), self.targets.ids)[0]
+        return ((self.targets.points - found) / PIXELS).nan_to_num(0)
+
+    def _imagine(self, terms: Tensor) -> Imagined:
+        actions = self.paths.actions(terms[None])
+        slots = Slots.cat([self.start[None], self.imagination(actions)[0]])
+        silhouettes = self.decoder.silhouettes(slots)
+        masks = winners(silhouettes)
+
+        hidden = ~self.start.visible[self.objects]
+        if hidden.any():
+            uncovered = slots.visible.index_fill(1, self.objects, True)
+            silhouettes = self.decoder.silhouettes(slots.replace(visible=uncovered))
+        scores = outcome(masks, silhouettes[:, self.objects] > 0, self.targets.ids, self.targets.points)
+        return Imagined(actions[0], slots, masks, scores)
+
+    def baseline(self) -> Imagined:
+        """Every object in a straight line at constant speed, through the same dynamics."""
+        return self._imagine(self.paths.first_guess)
+
+    def _task(self, centres: Tensor) -> Task:
+        """To bring the arranged slots to these centres (M, 2)."""
+        goal, has_target = self.targets.applied_to(self.start)
+        goal = goal.with_centres(goal.centres.index_copy(0, self.targets.ids, centres))
+        objects = self.objects
+        whole_pose = self.targets.poses is not None
+        task = Task(self.start[objects], goal[objects], has_target[objects], whole_pose, has_target[objects], objects)
+        return self.cost.subgoal(task, None)
+
+    def problem(self, terms: Tensor, reached: Slots, narrowing: float = 1) -> Problem:
+        """Return the problem of improving on `terms`, whose rollout ended in the slots `reached` (K,)."""
+        missed = self._missed(reached)
+        task = self._task(reached.centres[self.targets.ids] + missed)
+
+        def cost(candidates: Tensor) -> Tensor:
+            actions = self.paths.actions(candidates)
+            trajectory = self.imagination.of_some(actions, self.objects, rough=True)
+            return self.cost(trajectory, actions[:, :, self.objects], task)
+
+        limit = self.paths.limit
+        return Problem(cost, -limit, limit, self.paths.redirected(terms, missed), narrowing * self.paths.scale)
+
     def solve(self, planner: Planner, generator: torch.Generator) -> Imagined:
-        terms, plans = self._straight_terms(self.goal), []
-        reached = self.rollout(self._actions(terms[None]))[0, -1]
-        for index in range(self.config.rounds):
-            terms = solve(planner, self._problem(terms, reached, DETOUR_PX * 0.7**index), generator)
+        """Return the best plan of a few rounds."""
+        terms = self.paths.first_guess
+        reached = self.imagination(self.paths.actions(terms[None]))[0, -1]
+        plans = []
+        for round_number in range(self.config.rounds):
+            terms = solve(planner, self.problem(terms, reached, NARROWING**round_number), generator)
             plans.append(self._imagine(terms))
-            if _fault(plans[-1]) < (0, self.config.tolerance_px):
+            if plans[-1].fault < (0, self.config.tolerance_px):
                 break
             reached = plans[-1].slots[-1]
+
         if all(plan.outcome.objects_lost for plan in plans):  # Centring a half-hidden mask can hide more of it.
-            plans.append(self.straight())
-        return min(plans, key=_fault)
-
-
-def _fault(plan: Imagined) -> tuple[int, float]:
-    """A lost object is worse than any miss."""
-    return plan.outcome.objects_lost, plan.outcome.error_after_px + plan.outcome.overlaps
+            plans.append(self.baseline())
+        return min(plans, key=lambda plan: plan.fault)

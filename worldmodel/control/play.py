@@ -1,63 +1,95 @@
 """Play: commands that know of no goal and no reward."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from numpy.random import Generator
 
-from worldmodel.control.body import Body
-from worldmodel.control.motor import Motor
-from worldmodel.perception.shape import PLACE, SIZE, Sight
+from worldmodel.control.adapters import ActionAdapter
+from worldmodel.control.adapters.linear import LinearMotor
+from worldmodel.slots import Slots
+
+Policy = Callable[[Slots], np.ndarray]  # From a frame's slots (K,), with descriptors as appearance, to a command.
+RETREAT = 0.3  # The chance that a stroke which begins beside an object heads anywhere.
+WOBBLE = 0.15  # Of each step, as a share of the top speed.
 
 
 class RandomPolicy:
-    """Random commands from -1 to 1, whose strength and smoothness differ between episodes."""
+    """Random commands from -1 to 1, whose strength and smoothness differ between episodes.
+
+    Args:
+        commands: The length of a command.
+        rng: Its source of randomness.
+        gentlest: The least strength that an episode may draw.
+    """
 
     def __init__(self, commands: int, rng: Generator, gentlest: float = 0.05) -> None:
-        self.rng, self.noise = rng, rng.standard_normal(commands)
-        self.strength, self.memory = gentlest ** rng.random(), rng.choice([0, 0.5, 0.85])
+        self.rng = rng
+        self.noise = rng.standard_normal(commands)
+        self.strength = gentlest ** rng.random()
+        self.memory = rng.choice([0, 0.5, 0.85])
 
-    def __call__(self) -> np.ndarray:
-        self.noise = self.memory * self.noise + (1 - self.memory**2) ** 0.5 * self.rng.standard_normal(len(self.noise))
+    def __call__(self, slots: Slots | None = None) -> np.ndarray:
+        """Return the next command, whatever is seen."""
+        fresh = self.rng.standard_normal(len(self.noise))
+        self.noise = self.memory * self.noise + (1 - self.memory**2) ** 0.5 * fresh
         return (self.strength * self.noise).clip(-1, 1).astype(np.float32)
 
 
-class Play:
-    """Babbles or, with a body that can move other things, makes random strokes at them, so that contact is frequent."""
+class ContactPolicy:
+    """Random strokes of the body at other objects, so that contact is frequent."""
 
-    def __init__(self, body: Body, rng: Generator) -> None:
-        self.body, self.rng = body, rng
-        self.motor, self.babble = Motor(body, body.config.commands), RandomPolicy(body.config.commands, rng)
-        self._velocity, self._left = np.zeros((1, 2)), 0
+    def __init__(self, motor: LinearMotor, rng: Generator) -> None:
+        self.motor = motor
+        self.rng = rng
+        self.speed = float(motor.speed)
+        self.random = RandomPolicy(motor.length, rng)
+        self._velocity = np.zeros((1, 2))
+        self._steps_left = 0
 
-    def _stroke(self, sight: Sight, others: np.ndarray) -> None:
-        """Head through a random point near an object, a near one more often, or now and then anywhere."""
-        rng, speed, own = self.rng, float(self.body.speed), sight.slots[self.motor.driven, PLACE]
-        chances = (np.linalg.norm(sight.slots[others, PLACE] - own[0], axis=1) + 0.05) ** -2.0
-        target = sight.slots[rng.choice(others, p=chances / chances.sum())]
-        radius = np.exp(target[SIZE])
-        heading = target[PLACE] + radius * rng.standard_normal(2) - own
-        away = np.linalg.norm(heading[0]) - 3 * radius
-        if away < 0 and rng.random() < 0.3:
-            heading = rng.standard_normal(own.shape)
-        pace = 1 if away > speed else rng.uniform(0.2, 1)
-        self._velocity = heading * pace * speed / np.abs(heading).max(1, keepdims=True)
-        self._left = max(1, int(away / speed / 1.4)) if away > speed else int(rng.integers(1, 5))
+    def _begin_stroke(self, body: np.ndarray, others: Slots) -> None:
+        """Head from the body's centres (M, 2) through a random point near an object, more often a near one."""
+        rng = self.rng
+        centres = others.centres.numpy()
+        chances = (np.linalg.norm(centres - body[0], axis=1) + 0.05) ** -2.0
+        chosen = rng.choice(len(others), p=chances / chances.sum())
+        radius = others.radii.numpy()[chosen]
+        heading = centres[chosen] + radius * rng.standard_normal(2) - body
+        distance = np.linalg.norm(heading[0]) - 3 * radius
+        if distance < 0 and rng.random() < RETREAT:
+            heading = rng.standard_normal(body.shape)
 
-    def __call__(self, sight: Sight) -> np.ndarray:
-        if not self.body.config.pushes:
-            return self.babble()
-        self.motor.observe(sight)
-        others = np.setdiff1d(np.flatnonzero(sight.active), self.motor.driven)
-        if (command := self.motor.probe()) is None:
-            if len(others) and len(self.motor.driven):
-                if not self._left:
-                    self._stroke(sight, others)
-                self._left, speed = self._left - 1, float(self.body.speed)
-                wanted = (self._velocity + 0.15 * speed * self.rng.standard_normal(self._velocity.shape)).clip(
-                    -speed, speed
-                )
-                command = self.motor.realise(torch.from_numpy(wanted).float()[None, None])[0][0, 0]
-            else:
-                command = torch.from_numpy(self.babble())
+        travelling = distance > self.speed
+        pace = 1 if travelling else rng.uniform(0.2, 1)
+        self._velocity = heading * pace * self.speed / np.abs(heading).max(1, keepdims=True)
+        self._steps_left = max(1, int(distance / self.speed / 1.4)) if travelling else int(rng.integers(1, 5))
+
+    def _command(self, slots: Slots) -> torch.Tensor:
+        driven = self.motor.driven
+        others = slots[1:][(slots.visible & ~driven)[1:]]
+        if not len(others) or not driven.any():
+            return torch.from_numpy(self.random())
+        if not self._steps_left:
+            self._begin_stroke(slots.centres[driven].numpy(), others)
+        self._steps_left -= 1
+        wobble = WOBBLE * self.speed * self.rng.standard_normal(self._velocity.shape)
+        wanted = torch.from_numpy((self._velocity + wobble).clip(-self.speed, self.speed)).float()
+        return self.motor.nearest_commands(wanted[None, None])[0][0, 0]
+
+    def __call__(self, slots: Slots) -> np.ndarray:
+        """Return the command for a frame's slots."""
+        self.motor.observe(slots)
+        command = self.motor.probe()
+        if command is None:
+            command = self._command(slots)
         self.motor.sent(command)
         return command.numpy()
+
+
+def play_policy(adapter: ActionAdapter, slot_count: int, rng: Generator) -> Policy:
+    """Return one episode's policy: strokes at objects if the body can push them, and otherwise random commands."""
+    motor = adapter.motor(adapter.config.commands, slot_count)
+    if adapter.config.pushes and isinstance(motor, LinearMotor):
+        return ContactPolicy(motor, rng)
+    return RandomPolicy(adapter.config.commands, rng)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,8 +16,9 @@ from worldmodel.errors import WorldModelError
 from worldmodel.files import atomic
 from worldmodel.frames import MASK_SIZE, MODEL_FPS, resize
 from worldmodel.perception.backbones import Backbone, BackboneConfig
-from worldmodel.perception.encoders.config import FeatureEncoder
-from worldmodel.perception.encoders.forms import AnyPerception, build_tracker
+from worldmodel.perception.encoders.base import SlotEncoder
+from worldmodel.perception.encoders.features import FeatureEncoder
+from worldmodel.perception.tracker import Tracker
 
 # By a name that changes when the clip does: its frames at the model's rate, on demand.
 ClipSource = Mapping[str, Callable[[], Iterable[np.ndarray]]]
@@ -51,6 +53,12 @@ def homes(stores: Sequence[Store]) -> dict[str, Store]:
 def read_inputs(features: Store, clip: str) -> tuple[torch.Tensor, torch.Tensor]:
     """A cached clip's backbone features and pixels."""
     return torch.tensor(features.read(clip, "features")), torch.tensor(features.read(clip, "pixels"))
+
+
+def embedded(encoder: FeatureEncoder, features: Store, clip: str) -> Iterator[Any]:
+    """A cached clip's frames as a tracker takes them, in a batch of one."""
+    clip_features, pixels = read_inputs(features, clip)
+    return encoder.embed_features(clip_features[None], pixels[None])
 
 
 def clip_inputs(frames: np.ndarray, backbone: Backbone) -> dict[str, np.ndarray]:
@@ -103,20 +111,21 @@ def check_backbone(features: Store, perception: FeatureEncoder) -> None:
             )
 
 
-def made_by(perception: FeatureEncoder) -> dict[str, object]:
+def made_by(perception: SlotEncoder) -> dict[str, object]:
     """What a slot cache records of its making. The fingerprint covers the backbone and its input size."""
     return {"encoder": perception.fingerprint(), "preprocessing": PREPROCESSING}
 
 
-def cache_slots(features: Store, perception: AnyPerception, folder: Path) -> Store:
+def cache_slots(features: Store, perception: FeatureEncoder, folder: Path) -> Store:
     check_backbone(features, perception)
     if perception.config.needs_boxes:
         raise WorldModelError(
             "an encoder that starts from true boxes cannot run without them, so it is for scoring only"
         )
 
+    @torch.no_grad()
     def compute(clip: str) -> dict[str, np.ndarray]:
-        seen = build_tracker(perception).observe(*read_inputs(features, clip))
-        return {"slots": seen.slots.cpu().numpy(), "active": seen.active.cpu().numpy()}
+        slots = Tracker(perception).follow(embedded(perception, features, clip)).slots[0].to("cpu")
+        return {"slots": slots.vectors.numpy(), "active": slots.visible.numpy()}
 
     return fill(Store.create(folder, "slots", **made_by(perception)), features.clips(), compute)

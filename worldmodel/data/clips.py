@@ -124,7 +124,9 @@ class Clip:
         """Yield the frames that the model sees, stretched to (size, size, 3), each with its `time`."""
         for frame in self.frames(steps_only=True):
             assert frame.time is not None
-            yield Frame.at(stretch(frame, size, size), frame.time, self.fps)
+            step = Frame.at(stretch(frame, size, size), frame.time, self.fps)
+            step.input_size = (frame.shape[1], frame.shape[0])
+            yield step
 
     def read(self, size: int, last: int | None = None) -> Steps:
         """All the steps, or the `last` of them, as one array (T, size, size, 3) that has their `times`."""

@@ -20,7 +20,7 @@ FIELDS = {
     "slots": ("active", "slots"),
     "truth": ("categories", "masks"),
     "boxes": ("boxes",),
-    "play": ("commands", "active", "slots"),
+    "play": ("commands", "visible", "appearance", "pose"),
 }
 
 

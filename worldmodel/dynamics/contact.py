@@ -1,59 +1,129 @@
-"""What one slot's motion does to a slot beside it: a push (x, y) and a turn.
+"""OCVP's contact head: what one slot's motion does to a slot beside it, as a push (x, y) and a turn.
 
 A network reads each close pair in the pair's own frame: the axis runs from one centre to the other, and the mover
-goes left. So a contact learnt once holds at every place, heading and mirror image.
+goes left. So a contact that is learnt once holds at every place, heading and mirror image.
 """
+
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from worldmodel.perception.encoders.layers import zeroed
-from worldmodel.perception.shape import FORM, OUTLINE, PLACE, SIZE, as_complex
+from worldmodel.perception.shape import OUTLINE, as_complex, rotate_moments
+from worldmodel.slots import MOMENTS, POSE, Slots
 
-REACH, STILL = 1.9, 0.06  # How far an outline may lie from its centre, in radii; motion that is noise, in `unit`s.
+REACH = 1.9  # How far an outline may lie from its centre, in radii.
+DISC_REACH = 1.4  # How far a disc's does.
+STILL = 0.06  # Motion below this share of a usual radius is noise.
+
+
+class ContactEffect(NamedTuple):
+    """What its neighbours do to each slot in one step."""
+
+    push: Tensor  # (..., K, 2)
+    turn: Tensor  # (..., K), in radians
+
+    def apply(self, slots: Slots) -> Slots:
+        """Return the slots, pushed and turned."""
+        pose = slots.pose
+        position = [slots.centres + self.push, pose[..., -2:]]
+        if not slots.has_shape:
+            return slots.replace(pose=torch.cat(position, -1))
+        orientation = pose[..., :1] + self.turn[..., None]
+        learned = pose[..., 1 : -POSE - MOMENTS]
+        return slots.replace(
+            pose=torch.cat([orientation, learned, rotate_moments(slots.moments, self.turn), *position], -1)
+        )
 
 
 class Contact(nn.Module):
+    """The contact head, with hidden layers of this width.
+
+    Attributes:
+        unit: A usual radius, which is the unit of length.
+    """
+
+    unit: Tensor
+
     def __init__(self, width: int) -> None:
         super().__init__()
-        layers = [nn.Linear(9 + 4 * OUTLINE, width), nn.SiLU(), nn.Linear(width, width), nn.SiLU()]
-        self.mlp = nn.Sequential(*layers, nn.Linear(width, width), nn.SiLU())
+        self.register_buffer("unit", torch.tensor(1.0))
+        self.mlp = nn.Sequential(
+            nn.Linear(9 + 4 * OUTLINE, width),
+            nn.SiLU(),
+            nn.Linear(width, width),
+            nn.SiLU(),
+            nn.Linear(width, width),
+            nn.SiLU(),
+        )
         self.head = zeroed(width, 3)
 
-    def _pair(self, receiver: Tensor, mover: Tensor, motions: Tensor, flags: Tensor, unit: Tensor) -> Tensor:
-        """Slots (P, 20), and the mover's and the receiver's own motion (P, 4) -> effects (P, 3)."""
-        offset = as_complex(receiver[:, PLACE] - mover[:, PLACE]) + 1e-7
-        distance, radii = offset.abs(), torch.stack([receiver[:, SIZE], mover[:, SIZE]], -1).exp()
-        axis = offset / distance
-        back = axis.conj().expand(-1, OUTLINE).cumprod(-1)
-        shapes = [3 * as_complex(slot[:, FORM][:, : 2 * OUTLINE]) * back for slot in (receiver, mover)]
-        local = torch.cat([as_complex(motions) * back[:, :1] / unit, *shapes], -1)
-        hand = torch.where(local[:, :1].imag < 0, -1.0, 1.0)
-        gap = 2 * (distance - 1.4 * radii.sum(-1, keepdim=True)) / unit
-        inputs = torch.cat([local.real, hand * local.imag, gap, radii / unit - 1, flags], -1)
-        along, across, turn = (self.head(self.mlp(inputs)) * local[:, :1].abs()).split(1, -1)
-        push = torch.complex(along, hand * across) * axis * unit
-        return torch.cat([push.real, push.imag, hand * turn * unit / radii[:, :1]], -1)
+    def _pair_effects(self, receivers: Tensor, movers: Tensor, motions: Tensor, flags: Tensor) -> Tensor:
+        """Each pair's push and turn (P, 3).
 
-    def forward(self, slots: Tensor, active: Tensor, motion: Tensor, driven: Tensor, unit: Tensor) -> Tensor:
-        """Slots (M, K, 20) with their own motion (M, K, 2) -> pushes and turns (M, K, 3). `unit` is a usual radius.
-
-        In a second round, the slots that were pushed pass it on.
+        `receivers` and `movers` are rows of centre, radius and outline moments. `motions` (P, 4) holds the mover's
+        step and then the receiver's.
         """
-        count = slots.shape[1]
-        with torch.no_grad():
-            places, radii = as_complex(slots[..., PLACE]), REACH * slots[..., SIZE, None].exp()
-            gaps = (places - places.mT).abs() - radii - radii.mT
-            pairs = active[:, :, None] & active[:, None] & ~torch.eye(count, dtype=torch.bool, device=slots.device)
-        slots, driven, own = slots.flatten(0, 1), driven.flatten(), motion.flatten(0, 1)
-        effect, moving = own.new_zeros(len(own), 3), own
-        for later in (0, 1):
+        offset = as_complex(receivers[:, :2] - movers[:, :2]) + 1e-7
+        distance = offset.abs()
+        axis = offset / distance
+        radii = torch.stack([receivers[:, 2], movers[:, 2]], -1)
+
+        # Into the pair's frame. A moment of order m turns m times as far.
+        unturn = axis.conj().expand(-1, OUTLINE).cumprod(-1)
+        outlines = [3 * as_complex(rows[:, 3:]) * unturn for rows in (receivers, movers)]
+        local = torch.cat([as_complex(motions) * unturn[:, :1] / self.unit, *outlines], -1)
+        mover_step = local[:, :1]
+        mirror = torch.where(mover_step.imag < 0, -1.0, 1.0)
+
+        gap = 2 * (distance - DISC_REACH * radii.sum(-1, keepdim=True)) / self.unit
+        inputs = torch.cat([local.real, mirror * local.imag, gap, radii / self.unit - 1, flags], -1)
+        along, across, turn = (self.head(self.mlp(inputs)) * mover_step.abs()).split(1, -1)
+
+        # Back into the image's frame.
+        push = torch.complex(along, mirror * across) * axis * self.unit
+        return torch.cat([push.real, push.imag, mirror * turn * self.unit / radii[:, :1]], -1)
+
+    @staticmethod
+    @torch.no_grad()
+    def _gaps(geometry: Tensor, visible: Tensor) -> Tensor:
+        """The least room (M, K, K) that there may be between two outlines. Infinite for pairs that cannot meet."""
+        centres = as_complex(geometry[..., :2])
+        reach = REACH * geometry[..., 2:3]
+        gaps = (centres - centres.mT).abs() - reach - reach.mT
+        itself = torch.eye(visible.shape[1], dtype=torch.bool, device=visible.device)
+        return gaps.masked_fill(~(visible[:, :, None] & visible[:, None]) | itself, torch.inf)
+
+    def forward(self, slots: Slots, motion: Tensor, driven: Tensor) -> ContactEffect:
+        """Predict the contacts of one step. In a second round, the slots that were pushed pass it on.
+
+        Args:
+            slots: (..., K).
+            motion: (..., K, 2), each slot's own step.
+            driven: (..., K), the slots whose step is set by an action. They pass nothing on.
+        """
+        count = slots.shape[-1]
+        geometry = torch.cat([slots.centres, slots.radii[..., None], slots.moments[..., : 2 * OUTLINE]], -1)
+        gaps = self._gaps(geometry.flatten(0, -3), slots.visible.flatten(0, -2))
+        geometry = geometry.flatten(0, -2)
+        own_motion = motion.flatten(0, -2)
+        driven = driven.flatten()
+
+        effect = own_motion.new_zeros(len(own_motion), 3)
+        moving = own_motion
+        for round_number in range(2):
             speed = moving.detach().norm(dim=-1).view(-1, 1, count)
-            frame, to, source = (pairs & (gaps < speed) & (speed > STILL * unit)).nonzero(as_tuple=True)
-            to, source = frame * count + to, frame * count + source
-            motions = torch.cat([moving[source], own[to]], -1)
-            flags = F.pad(driven[to, None].to(own.dtype), (0, 1), value=later)
-            effect = effect.index_add(0, to, self._pair(slots[to], slots[source], motions, flags, unit))
+            frame, receiver, mover = ((gaps < speed) & (speed > STILL * self.unit)).nonzero(as_tuple=True)
+            receiver = frame * count + receiver
+            mover = frame * count + mover
+
+            motions = torch.cat([moving[mover], own_motion[receiver]], -1)
+            flags = F.pad(driven[receiver, None].to(own_motion.dtype), (0, 1), value=round_number)
+            pair_effects = self._pair_effects(geometry[receiver], geometry[mover], motions, flags)
+            effect = effect.index_add(0, receiver, pair_effects)
             moving = effect[:, :2] * ~driven[:, None]
-        return effect.view(-1, count, 3)
+
+        effect = effect.view(*slots.shape, 3)
+        return ContactEffect(effect[..., :2], effect[..., 2])

@@ -1,84 +1,126 @@
-"""OCVP-Par with position-change actions (iSEE, Appendix D): slots at t and their actions -> slots at t + 1.
+"""Object-centric video prediction (OCVP-Par) with actions, as in iSEE's Appendix D.
 
-Slots are (B, T, K, D), `active` is (B, T, K) and actions are (B, T, K, 4). An action is the change of a slot's position
-stream; NaN marks one that is absent, which leaves the motion to the model. Time attention is causal over a band, so a
-rollout with a cache equals one pass over the whole sequence.
+    slots at t + 1 = slots at t + contact + head(transformer(slots up to t, actions up to t))
+
+The contact head is optional. Time attention is causal over a band of frames, so a rollout with a key-value cache
+equals one pass over the whole sequence.
 """
 
-import math
+from copy import deepcopy
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from worldmodel import ranks
+from worldmodel.dynamics.actions import ACTIONS
+from worldmodel.dynamics.base import DYNAMICS, Dynamics
 from worldmodel.dynamics.config import DynamicsConfig
-from worldmodel.dynamics.trunk import Cache, Trunk
-from worldmodel.slots import POSE
+from worldmodel.dynamics.contact import Contact
+from worldmodel.dynamics.tokenizers import build_tokenizer
+from worldmodel.dynamics.transformer import Cache, Transformer
+from worldmodel.slots import Slots
 
 
-def observed_actions(slots: Tensor, active: Tensor, width: int = POSE) -> Tensor:
-    """The actions (B, T - 1, K, width) that took place. They are absent where a slot is out of sight."""
-    return slots[..., -width:].diff(dim=1).masked_fill(~(active[:, 1:] & active[:, :-1])[..., None], math.nan)
+class CachedState(NamedTuple):
+    """The last slots (B, 1, K), and the cache of the frames before them."""
+
+    slots: Slots
+    cache: Cache | None
 
 
-class SlotDynamics(Trunk):
-    """What the discrete and the continuous model share: their units, and how they read slots."""
+@DYNAMICS.register("ocvp", DynamicsConfig)
+class OCVP(Dynamics):
+    """The dynamics of video models and of agents, which differ only in their settings."""
 
-    mean: Tensor
-    spread: Tensor
-    step_size: Tensor
-    speed_limit: Tensor
+    config: DynamicsConfig
 
-    def __init__(self, config: DynamicsConfig, code_width: int) -> None:
-        super().__init__(config, code_width)
-        self.config, self.action_width = config, POSE if config.action == "position" else config.slot_width
-        self.register_buffer("mean", torch.zeros(config.slot_width))
-        self.register_buffer("spread", torch.ones(config.slot_width))
-        self.register_buffer("step_size", torch.ones(config.slot_width))  # The r.m.s. of one step's change.
-        self.register_buffer("speed_limit", torch.tensor(1.0))  # The longest step of a centre that a plan may take.
-        self.embed_appearance = nn.Linear(config.slot_width - POSE, config.width)
-        self.embed_motion = nn.Linear(2 * POSE + 1, config.width)
-
-    def encode(
-        self, slots: Tensor, active: Tensor, code: Tensor, cache: Cache | None, gaps: Tensor | None = None
-    ) -> tuple[Tensor, Tensor, Cache]:
-        """Tokens (T, B, K, W), velocities (T, B, K, 4) in units of a usual step, and the cache."""
-        standard = (slots - self.mean) / self.spread
-        looks = 0.3 * ranks.dropout(standard[..., :-POSE], 0.5 * self.training)
-        pose, standard, looks, active, code = (
-            part.transpose(0, 1) for part in (slots[..., -POSE:], standard, looks, active, code)
-        )
-        past = self.recall(pose, active, cache)
-        velocity = past.change if gaps is None else past.change / gaps.transpose(0, 1)
-        velocity = (velocity / self.step_size[-POSE:]).clamp(-6, 6)
-        tokens = self.embed_motion(torch.cat([standard[..., -POSE:], velocity, past.present[1]], -1))
-        tokens, cache = self.attend(
-            tokens + self.embed_appearance(looks), code, pose[..., :2], past, self.config.causal
-        )
-        return tokens, velocity, cache
-
-
-class OCVP(SlotDynamics):
     def __init__(self, config: DynamicsConfig) -> None:
-        sizes = config.size_actions and config.action == "position"
-        super().__init__(config, code_width=5 if sizes else 3)
-        self.size_actions = sizes
-        self.bottleneck = nn.Sequential(nn.Linear(self.action_width, 32), nn.SiLU(), nn.Linear(32, 2))
-        self.head = nn.Linear(config.width, config.slot_width)
+        super().__init__(config)
+        action_encoder = ACTIONS[config.action]
+        self.action = config.action
+        self.action_width, code_width = action_encoder.widths(config)
+        self.slot_width = config.slot_width
+        self.reads_background = not config.rigid
+        self.width = config.width
+
+        self.transformer = Transformer(config, code_width, config.causal)
+        self.contact = Contact(config.contact_width) if config.contact_width else None
+        self.tokenizer = build_tokenizer(config, code_width)
+        self.action_encoder = action_encoder(config)
+        self.head = nn.Linear(config.width, len(self.tokenizer.step_size))
         nn.init.zeros_(self.head.weight)
+        if config.rigid:
+            nn.init.zeros_(self.head.bias)
 
-    def _code(self, actions: Tensor) -> Tensor:
-        """Two values from the bottleneck, and the "absent" token, which no action can imitate."""
-        absent = actions.isnan().any(-1, keepdim=True)
-        actions = actions.masked_fill(absent, 0) / self.step_size[-self.action_width :]
-        code = self.bottleneck(actions)
-        if self.size_actions:
-            code = torch.cat([code, actions[..., 2:]], -1)
-        return torch.cat([code * ~absent, absent], -1)
+    def forward(self, slots: Slots, actions: Tensor, cache: Cache | None = None) -> tuple[Slots, Cache]:
+        """Predict the frame after each frame of a sequence, in one pass.
 
-    def forward(
-        self, slots: Tensor, active: Tensor, actions: Tensor, cache: Cache | None = None
-    ) -> tuple[Tensor, Cache]:
-        """The next slots after each frame, and the cache with which to go on from the last."""
-        tokens, _, cache = self.encode(slots, active, self._code(actions), cache)
-        return torch.addcmul(slots, self.head(tokens).transpose(0, 1), self.step_size * active[..., None]), cache
+        Args:
+            slots: (B, T, K).
+            actions: (B, T, K, A), each leading on from its frame.
+            cache: Of the frames before the first, if there were any.
+
+        Returns:
+            The next slots (B, T, K), and the cache with which to go on from the last.
+        """
+        past = self.transformer.recall(self.tokenizer.motion_state(slots), slots.visible, cache)
+        action = self.action_encoder(actions, past, self.tokenizer)
+        contact = self.contact(slots, action.motion, action.driven) if self.contact else None
+
+        tokens = self.tokenizer(slots, past, action.code, contact.push if contact else None)
+        tokens, cache = self.transformer(tokens, action.code, slots.centres, past)
+
+        pushed = contact.apply(slots) if contact else slots
+        return self.tokenizer.advance(pushed, self.head(tokens), action.expected), cache
+
+    def context(self, history: Slots, actions: Tensor, dt: float = 1) -> Any:
+        """Cache every frame but the last, whose action is not yet known."""
+        cache = self(history[:, :-1], actions)[1] if history.shape[1] > 1 else None
+        return CachedState(history[:, -1:], cache)
+
+    def step(self, state: Any, action: Tensor, dt: float = 1) -> tuple[Slots, Any]:
+        """Run the transformer on one frame."""
+        slots, cache = self(state.slots.expand_batch(len(action)), action[:, None], state.cache)
+        return slots[:, 0], CachedState(slots, cache)
+
+    def history_length(self, dt: float = 1) -> int:
+        """The window."""
+        return self.config.window
+
+    def rounded(self) -> Dynamics:
+        """Only the blocks are rounded. Slots, and the sums that move them, keep their precision."""
+        rounded = deepcopy(self)
+        rounded.transformer.blocks.bfloat16()
+        return rounded
+
+    def saved_activations(self) -> int:
+        """Each block keeps its own."""
+        return self.config.depth * super().saved_activations()
+
+
+class WindowState(NamedTuple):
+    """The last frames (B, T, K), and the actions (B, T - 1, K, A) between them."""
+
+    slots: Slots
+    actions: Tensor
+
+
+@DYNAMICS.register("windowed-ocvp", DynamicsConfig)
+class WindowedOCVP(OCVP):
+    """The published form, and the baseline for speed: it has no causal mask, so each step reruns the whole window."""
+
+    def context(self, history: Slots, actions: Tensor, dt: float = 1) -> Any:
+        """Keep the history as it is."""
+        return WindowState(history, actions)
+
+    def step(self, state: Any, action: Tensor, dt: float = 1) -> tuple[Slots, Any]:
+        """Run the transformer on the window, and keep its last prediction."""
+        window = self.config.window
+        slots = state.slots.expand_batch(len(action))[:, -window:]
+        actions = torch.cat([state.actions.expand(len(action), -1, -1, -1), action[:, None]], 1)[:, -window:]
+        following = self(slots, actions)[0][:, -1:]
+        return following[:, 0], WindowState(Slots.cat([slots, following], 1), actions)
+
+    def rounded(self) -> Dynamics:
+        """It runs in float32, as published."""
+        return self

@@ -13,8 +13,7 @@ from worldmodel.evaluation.permanence import occlusion_scores
 from worldmodel.evaluation.probe import Path, object_paths
 from worldmodel.evaluation.scores import Scores, at_mask_size
 from worldmodel.model import WorldModel
-from worldmodel.perception.encoders.forms import build_tracker
-from worldmodel.perception.encoders.isee.encoder import ISEEEncoder
+from worldmodel.perception.encoders.features import with_backbone
 from worldmodel.perception.tracker import Observation, Tracker
 from worldmodel.slots import to_pixels
 from worldmodel.streaming import enlarge
@@ -25,7 +24,7 @@ EVERY = 2  # The model sees every second frame of a clip at 24 fps.
 
 def _occlusions(seen: Observation, truth: np.ndarray, target: Target, occlusions: Sequence[Occlusion]) -> list[Scores]:
     height, width = truth.shape[1:]
-    places, masks = to_pixels(seen.places, width, height).cpu().numpy(), seen.masks.cpu().numpy()
+    places, masks = to_pixels(seen.centres, width, height).cpu().numpy(), seen.masks.cpu().numpy()
     centres = places.repeat(EVERY, 0)
     centres[1:-1:EVERY] = (places[:-1] + places[1:]) / 2
     frames = {frame for occlusion in occlusions for frame in (occlusion.before, occlusion.after) if frame is not None}
@@ -51,16 +50,17 @@ def score_film(
 
     `inputs` are the features and pixels of the frames that the model sees, and `truth` those frames' masks.
     """
-    grids = list(model.perception.grids(*inputs)) if isinstance(model.perception, ISEEEncoder) else []
+    encoder = with_backbone(model.encoder)
+    frames = list(encoder.embed_features(inputs[0][None], inputs[1][None]))
     rows, paths, small = {}, [], at_mask_size(truth)
     for name, changes in VARIANTS.items():
-        tracker = build_tracker(model.perception, model.walker, replace(model.permanence, **changes))  # type: ignore[arg-type]
-        seen = tracker.follow(grids) if isinstance(tracker, Tracker) else tracker.observe(*inputs)
+        tracker = Tracker(encoder, model.walker, replace(model.permanence, **changes))  # type: ignore[arg-type]
+        seen = tracker.follow(frames)[0]
         rows[name], masks = _occlusions(seen, truth, target, occlusions), seen.masks.cpu().numpy()
         if has_trackeval():
             rows[name].append(_identity(masks, small))
         if changes:
             rows[name] = [{key: value for key, value in row.items() if "frozen" not in key} for row in rows[name]]
         else:
-            paths = object_paths(small[::5], masks[::5], seen.slots[::5].cpu().numpy())
+            paths = object_paths(small[::5], masks[::5], seen.slots[::5].vectors.cpu().numpy())
     return rows, paths

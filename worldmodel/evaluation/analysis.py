@@ -9,7 +9,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from worldmodel import ranks
-from worldmodel.data.caching import check_backbone, read_inputs
+from worldmodel.data.caching import check_backbone, embedded, read_inputs
 from worldmodel.data.store import Store
 from worldmodel.evaluation.recognition import Matches, match, recognition_scores
 from worldmodel.evaluation.scores import HORIZON, Scores, dynamics_scores, first_boxes
@@ -18,6 +18,7 @@ from worldmodel.evaluation.summary import Summary, by_section, summarise
 from worldmodel.model import WorldModel
 from worldmodel.perception.decoder import Decoder
 from worldmodel.perception.encoders.base import Trajectory
+from worldmodel.perception.encoders.features import with_backbone
 from worldmodel.perception.maps import as_image, coordinates
 from worldmodel.slots import POSE
 from worldmodel.training.objectives.slot_losses import diversity, paired
@@ -61,22 +62,23 @@ def stream_scores(decoder: Decoder, forward: Trajectory, backward: Trajectory, t
 def _clip(model: WorldModel, features: Store, truth: Store, clip: str) -> tuple[dict[str, Scores], Matches, np.ndarray]:
     inputs, masks, sections = read_inputs(features, clip), np.array(truth.read(clip, "masks")), {}
     boxes = first_boxes(model, masks)
-    seen = model.tracker(boxes).observe(*inputs)
+    encoder = with_backbone(model.encoder)
+    seen = model.tracker(boxes=boxes).follow(embedded(encoder, features, clip))[0]
     found = seen.masks.cpu().numpy()
     if (masks > 0).any():
         sections["discovery" + "_from_true_boxes" * (boxes is not None)] = segmentation_scores(
             count_table(masks, found)
         )
-    if model.can_imagine and len(masks) >= HORIZON + 2 and (masks[-HORIZON:] > 0).any():
+    if model.dynamics is not None and len(masks) >= HORIZON + 2 and (masks[-HORIZON:] > 0).any():
         sections["dynamics"] = dynamics_scores(model, seen, masks)
-    forward, backward, targets = model.perception.both_ways(*inputs, boxes)
-    sections["streams"] = stream_scores(model.perception.decoder, forward, backward, targets)
-    matches = match(seen.slots.cpu().numpy(), found, masks, np.array(truth.read(clip, "categories")))
+    forward, backward, targets = encoder.both_ways(*inputs, boxes)
+    sections["streams"] = stream_scores(model.decoder, forward, backward, targets)
+    matches = match(seen.slots.vectors.cpu().numpy(), found, masks, np.array(truth.read(clip, "categories")))
     return sections, matches, side_by_side(inputs[1].numpy(), forward, backward)
 
 
 def analyse(model: WorldModel, features: Store, truth: Store) -> Analysis:
-    check_backbone(features, model.perception)
+    check_backbone(features, with_backbone(model.encoder))
     clips = [clip for clip in features.clips() if features.length(clip) > 1]
     own = [_clip(model, features, truth, clip) for clip in tqdm(ranks.jobs(clips), "analyse", unit="clip")]
     rows, matches, pictures = zip(*ranks.collected(own), strict=True)

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from worldmodel.dynamics.forms import AnyDynamics
+from worldmodel.dynamics import Dynamics
 from worldmodel.dynamics.rollout import Rollout
 from worldmodel.evaluation.scores import HORIZON, Scores
 from worldmodel.frames import MASK_SIZE
@@ -15,7 +15,7 @@ from worldmodel.slots import POSE, centres
 RATES = {"half": 4, "same": 2, "double": 1}  # Each takes every so many frames of a clip at double the training rate.
 
 
-def _forecast(dynamics: AnyDynamics, slots: Tensor, active: Tensor, steps: int, spacing: float = 1) -> Tensor:
+def _forecast(dynamics: Dynamics, slots: Tensor, active: Tensor, steps: int, spacing: float = 1) -> Tensor:
     """The last slots, then each imagined step."""
     absent = slots.new_full((1, steps, slots.shape[1], POSE), math.nan)
     return torch.cat([slots[-1:], Rollout(dynamics, slots, active, active[-1] & False, spacing)(absent)[0]])
@@ -31,7 +31,7 @@ def _resampled(values: Tensor, factor: float) -> Tensor:
 
 @torch.no_grad()
 def rate_scores(
-    continuous: AnyDynamics, discrete: AnyDynamics, slots: Tensor, active: Tensor, is_object: Tensor
+    continuous: Dynamics, discrete: Dynamics, slots: Tensor, active: Tensor, is_object: Tensor
 ) -> dict[str, Scores]:
     """By rate, the mean error of the centres in pixels at 128 px, over the same last ten training frames of a clip.
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from worldmodel.control.measures import Outcome
 from worldmodel.control.open_loop import PlanConfig
 from worldmodel.data.truth import start_boxes
-from worldmodel.dynamics.ocvp import observed_actions
+from worldmodel.dynamics.base import observed_changes
 from worldmodel.errors import NoObjectError
 from worldmodel.evaluation.segmentation import count_table, segmentation_scores
 from worldmodel.frames import MASK_SIZE
@@ -16,7 +16,7 @@ from worldmodel.model import CONTEXT, WorldModel
 from worldmodel.perception.tracker import Observation
 from worldmodel.planners import Planner
 from worldmodel.results import Plan
-from worldmodel.slots import centres
+from worldmodel.slots import Slots
 
 Scores = dict[str, float | bool]
 HORIZON = 10
@@ -32,21 +32,22 @@ def at_mask_size(truth: np.ndarray) -> np.ndarray:
 
 def first_boxes(model: WorldModel, truth: np.ndarray | None) -> Tensor | None:
     """For an encoder that starts from true boxes. Any other is told nothing."""
-    config = model.perception.config
-    if truth is None or not config.needs_boxes:
+    encoder = model.require_encoder()
+    config = encoder.config
+    if truth is None or not encoder.needs_boxes:
         return None
-    return torch.from_numpy(start_boxes(truth, config)[:1]).to(model.perception.device)
+    return torch.from_numpy(start_boxes(truth, config)[:1]).to(encoder.device)
 
 
-def _frames(seen: Observation, chosen: slice) -> Observation:
-    return Observation(*(part[chosen] for part in seen))
+@torch.no_grad()
+def observe_whole(model: WorldModel, frames: np.ndarray, truth: np.ndarray | None) -> Observation:
+    """Track every frame of a clip (T, H, W, 3). Only an encoder that starts from true boxes is told of `truth`."""
+    return model.tracker(boxes=first_boxes(model, truth)).observe(torch.tensor(np.asarray(frames))[None])[0]
 
 
 def discovery_scores(model: WorldModel, seen: Observation, truth: np.ndarray) -> Scores:
     tracked = seen.masks.cpu().numpy()
-    decoded = torch.stack(
-        [model.perception.decoder.masks(*frame, MASK_SIZE) for frame in zip(seen.slots, seen.active, strict=True)]
-    )
+    decoded = torch.stack([model.decoder.masks(seen.slots[index]) for index in range(len(seen))])
     scores: Scores = {}
     for name, masks in {
         "": tracked,
@@ -59,33 +60,32 @@ def discovery_scores(model: WorldModel, seen: Observation, truth: np.ndarray) ->
 
 def dynamics_scores(model: WorldModel, seen: Observation, truth: np.ndarray) -> Scores:
     """The last ten frames, from the frames before them. The oracle decodes the slots of the true future."""
-    past, future = _frames(seen, slice(-HORIZON)), _frames(seen, slice(-HORIZON, None))
-    actions = observed_actions(seen.slots[None], seen.active[None], model.dynamics.action_width)[0, -HORIZON:]
-    start, active = past.slots[-1], past.active[-1].expand(HORIZON, -1)
-    steady = start.repeat(HORIZON, 1, 1)
-    velocity = centres(observed_actions(past.slots[None], past.active[None])[0, -1]).nan_to_num(0)
-    centres(steady).add_(torch.arange(1, HORIZON + 1).to(start)[:, None, None] * velocity)
+    past = seen.slots[None, :-HORIZON]
+    future = seen.slots[-HORIZON:]
+    actions = model.require_dynamics().infer_actions(seen.slots[None])[:, -HORIZON:]
+    frozen = past[:, -1].expand_batch(HORIZON)
+    velocity = observed_changes(past.centres, past.visible)[0, -1].nan_to_num(0)
+    times = torch.arange(1, HORIZON + 1).to(velocity)[:, None, None]
     imagined = {
-        "with_actions": start.new_tensor(model.rollout(past, actions.cpu().numpy()).slots[1:]),
-        "forecast": start.new_tensor(model.rollout(past, horizon=HORIZON).slots[1:]),
-        "constant_velocity": steady,
-        "frozen": start.expand(HORIZON, -1, -1),
+        "with_actions": model.imagine_actions(past, actions)[0],
+        "forecast": model.imagine_actions(past, None, HORIZON)[0],
+        "constant_velocity": frozen.with_centres(frozen.centres + times * velocity),
+        "frozen": frozen,
     }
 
-    def score(slots: Tensor, taking_part: Tensor) -> dict[str, float]:
-        masks = model.perception.decoder.masks(slots, taking_part, MASK_SIZE).cpu().numpy()
-        return segmentation_scores(count_table(truth[-HORIZON:], masks))
+    def score(slots: Slots) -> dict[str, float]:
+        return segmentation_scores(count_table(truth[-HORIZON:], model.decoder.masks(slots).cpu().numpy()))
 
-    found = {"oracle": score(future.slots, future.active)} | {name: score(x, active) for name, x in imagined.items()}
+    found = {"oracle": score(future)} | {name: score(slots) for name, slots in imagined.items()}
     ari = {name: own["fg_ari"] for name, own in found.items()}
     scores: Scores = {f"{name}_{kind}": own[kind] for kind in ("fg_ari", "mbo") for name, own in found.items()}
     scores |= {f"forecast_minus_{name}": ari["forecast"] - ari[name] for name in ("frozen", "constant_velocity")}
     if ari["oracle"] - ari["frozen"] >= LIVELY:
         scores |= {f"lively_oracle_minus_{name}": ari["oracle"] - ari[name] for name in ("with_actions", "frozen")}
-    followed = (seen.active & seen.is_object)[-HORIZON - 1 :].all(0)
-    for name, slots in imagined.items() if followed.any() and model.perception.config.has_positions else ():
+    followed = (seen.slots.visible & seen.is_object)[-HORIZON - 1 :].all(0)
+    for name, slots in imagined.items() if followed.any() and model.require_encoder().has_positions else ():
         scores[f"{name}_error_px"] = float(
-            centres(slots - future.slots)[:, followed].norm(dim=-1).mean() * MASK_SIZE / 2
+            (slots.centres - future.centres)[:, followed].norm(dim=-1).mean() * MASK_SIZE / 2
         )
     return scores
 
@@ -122,16 +122,16 @@ def score_clip(
     if truth is not None:
         truth = at_mask_size(truth)
         if (truth > 0).any():  # With no object to find, any answer would score in full.
-            sections["discovery" + "_from_true_boxes" * model.perception.config.needs_boxes] = discovery_scores(
+            sections["discovery" + "_from_true_boxes" * model.require_encoder().needs_boxes] = discovery_scores(
                 model, seen, truth
             )
-        if model.can_imagine and len(truth) >= HORIZON + 2 and (truth[-HORIZON:] > 0).any():
+        if model.dynamics is not None and len(truth) >= HORIZON + 2 and (truth[-HORIZON:] > 0).any():
             sections["dynamics"] = dynamics_scores(model, seen, truth)
     for name, planner in planners.items():
         try:
             scores = {
                 "planned": True,
-                **plan_scores(model.plan(_frames(seen, slice(-CONTEXT, None)), "star", planner, seed, config)),
+                **plan_scores(model.plan(seen[-CONTEXT:], "star", planner, seed, config)),
             }
         except NoObjectError:
             scores = {"planned": False, "objects": 0}

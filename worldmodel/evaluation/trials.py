@@ -14,7 +14,7 @@ from worldmodel.envs.external import BENCHMARKS, Benchmark
 from worldmodel.errors import WorldModelError
 from worldmodel.evaluation.scores import Scores
 from worldmodel.frames import resize
-from worldmodel.perception.encoders.color.background import figure
+from worldmodel.perception.encoders.color.background import foreground
 
 PLAY_STEPS = 25  # A goal from play lies this many steps from the start.
 MOST_DRAWS = 30  # Of a start or a goal, before giving up on finding one that is not already solved.
@@ -43,7 +43,7 @@ class Trial(NamedTuple):
 def percent_different(image: np.ndarray, other: np.ndarray) -> float:
     """Return the percentage of pixels that plainly differ between two RGB images, which may differ in size."""
     first, second = (resize(each[None], COMPARED_SIZE)[0] for each in (image, other))
-    return 100 * float(figure(first, second).mean())
+    return 100 * float(foreground(first, second).mean())
 
 
 def _score_by_pixels(goal: object, view: View) -> Scores:

@@ -16,10 +16,10 @@ from worldmodel.weights import check_shapes, load_strictly, renamed
 
 SIZES = {"movi_c": 336, "lacater": 518}  # Of the input, by a word in the file's name. The weights do not tell.
 ENCODER_NAMES = {
-    r"^feature_mlp": "embed",
+    r"^feature_mlp": "grid_mlp",
     r"^initial_slots": "start.mean",
     r"mlp_a": "mlp",
-    r"(embed|mlp)\.norm": r"\1.0",
+    r"(mlp)\.norm": r"\1.0",
     r"\.fc1": ".1",
     r"\.fc2": ".3",
     r"norm_features": "grid_norm",

@@ -1,114 +1,139 @@
-"""Following the objects of a clip, frame by frame and through occlusions: the encoder, TEN and the walker together."""
+"""The one tracker: any slot encoder, with TEN and the walker to follow objects while they are hidden."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
+import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from worldmodel.perception.encoders.isee.encoder import Frame, ISEEEncoder
-from worldmodel.perception.encoders.isee.grid import Grid
-from worldmodel.perception.encoders.isee.refine import refine
-from worldmodel.perception.encoders.isee.slot_module import Step
-from worldmodel.perception.maps import as_image, coordinates, to_cells, to_patches
+from worldmodel.frames import MASK_SIZE
+from worldmodel.perception.encoders.base import SlotEncoder, Step, Whereabouts
 from worldmodel.perception.permanence import PermanenceConfig
-from worldmodel.perception.permanence.inputs import WalkerInput
 from worldmodel.perception.permanence.occlusion import OcclusionTracker
 from worldmodel.perception.permanence.walker import Walker
-from worldmodel.slots import centres, extents
-
-SMALLEST_OBJECT, SURE_OBJECT, SETTLING_FRAMES = 12, 60, 3  # Areas in mask pixels.
-# A slot is reported for this many hidden frames per frame seen, so that a flicker does not haunt the rest of a video.
-PATIENCE, LEAST_PATIENCE = 20, 24
-CHANGE, STILL = 24, 0.1  # A change of colour, out of 255; the share of a still thing's pixels that may have one.
+from worldmodel.slots import Slots
 
 
-class Observation(NamedTuple):
-    slots: Tensor  # (T, K, 64); the pose is that of what shows, or else the walker's
-    active: Tensor  # (T, K): the slot shows on this frame
-    held: Tensor  # (T, K): its object is hidden, wholly or mostly
-    is_object: Tensor  # (T, K): it stands for an object, shown or held; not the background, a speck or nothing
-    masks: Tensor  # (T, 128, 128) uint8, the slot of each pixel
-    places: Tensor  # (T, K, 2): the object's centre, hidden or not
-    evidence: Tensor  # (T, K, 2): TEN's global and local evidence, over their references
+@dataclass(frozen=True)
+class Observation:
+    """What the tracker reports. Indexing applies to the leading axes, which are (B, T) or, for one clip, (T,).
 
+    Attributes:
+        slots: (..., K). The pose is that of what shows, or else the walker's.
+        masks: (..., S, S) uint8, the slot of each pixel.
+        is_object: (..., K). The slot stands for an object, visible or held; not the background, a speck or nothing.
+        centres: (..., K, 2), each object's centre, hidden or not.
+        evidence: (..., K, 2), TEN's global and local evidence, each over its reference.
+        input_size: The width and height of the frames before they were stretched.
+        times: (T,) in seconds, for one clip whose frames came with times.
+        last_frame: (H, W, 3) of the first clip, with which a goal image is compared.
+    """
 
-def glance(step: Step, grid: Grid, appearance_grid: Tensor) -> WalkerInput:
-    """The encoder's step as the walker sees it."""
-    weights, state = grid.mass[:, None] + 0.01, step.state
-    centre = coordinates(as_image(grid.mass).shape[-1], weights.device).T
-    points = grid.code[..., :2].mT * grid.mass[:, None] + 0.01 * centre
-    looks, points = ((to_patches(part) / to_patches(weights)).mT for part in (appearance_grid.mT * weights, points))
-    owners = F.pad(step.attention[:, 1:], (0, 0, 1, 0))
-    objects = state.visible & (torch.arange(owners.shape[1], device=owners.device) > 0)
-    fresh = (state.seen <= 1) & state.visible | ~state.alive
-    return WalkerInput(
-        looks, points, owners, centres(state.pose), extents(state.pose), objects, objects & ~state.held, fresh
-    )
+    slots: Slots
+    masks: Tensor
+    is_object: Tensor
+    centres: Tensor
+    evidence: Tensor
+    input_size: tuple[int, int] = (MASK_SIZE, MASK_SIZE)
+    times: np.ndarray | None = None
+    last_frame: Tensor | None = None
+
+    def __len__(self) -> int:
+        return len(self.masks)
+
+    def __getitem__(self, index: Any) -> "Observation":
+        tensors = (self.masks, self.is_object, self.centres, self.evidence)
+        masks, is_object, centres, evidence = (tensor[index] for tensor in tensors)
+        times = self.times[index] if self.times is not None and isinstance(index, slice) else None
+        return Observation(
+            self.slots[index], masks, is_object, centres, evidence, self.input_size, times, self.last_frame
+        )
+
+    @staticmethod
+    def stack(frames: list["Observation"], dim: int) -> "Observation":
+        """Join observations along a new axis."""
+        return Observation(
+            Slots.stack([frame.slots for frame in frames], dim),
+            torch.stack([frame.masks for frame in frames], dim),
+            torch.stack([frame.is_object for frame in frames], dim),
+            torch.stack([frame.centres for frame in frames], dim),
+            torch.stack([frame.evidence for frame in frames], dim),
+        )
 
 
 class Tracker:
-    """Give it a clip's frames in order, in any number of pieces. Its memory does not grow."""
+    """Follows a batch of clips. Give it their frames in order, in any number of pieces.
+
+    It never reads a later frame, and under `torch.no_grad` its memory does not grow.
+
+    Args:
+        encoder: Any slot encoder.
+        walker: Moves hidden slots. Without one, they stay where they were last seen.
+        config: The settings of TEN and the walker.
+        batch: The number of clips.
+        boxes: (B, M, 4), for an encoder that starts from the first frame's true boxes.
+    """
 
     def __init__(
         self,
-        perception: ISEEEncoder,
+        encoder: SlotEncoder,
         walker: Walker | None = None,
         config: PermanenceConfig | None = None,
         batch: int = 1,
+        boxes: Tensor | None = None,
     ) -> None:
-        self.perception, self.keeper = perception, OcclusionTracker(config or PermanenceConfig(), walker)
-        self.state = perception.encoder.start(batch)
-        self._first: Tensor | None = None
-        self._changed = torch.tensor(False)  # The pixels that have ever differed from the first frame's.
+        config = config or PermanenceConfig()
+        self.encoder = encoder
+        self.occlusions = OcclusionTracker(replace(config, ten=config.ten and encoder.uses_ten), walker)
+        self.state = encoder.initial_state(batch, boxes)
 
     @torch.no_grad()
-    def step(self, grid: Grid) -> Step:
-        """One frame's grid (B, N, ...)."""
-        encoder, keeper = self.perception.encoder, self.keeper
-        appearance_grid = encoder.corrector.embed(to_cells(grid.features), grid.colour)
-        step = encoder.step([self.state], grid, [appearance_grid], hold=keeper.hold)
-        seen = glance(step, grid, appearance_grid)
-        self._ratios = keeper.settle(step.presence, seen.new, step.isolated).ratios
-        self.state = step.state._replace(pose=torch.cat([keeper.walk(seen), step.state.pose[..., 2:]], -1))
-        return step
+    def _hold(self, attention: Tensor, motion: Tensor) -> Tensor:
+        return self.occlusions.hold(attention, motion)
 
-    def steps(self, features: Tensor, pixels: Tensor) -> Iterator[object]:
-        """Go through frames, without reporting on them."""
-        return (self.step(frame.grid) for frame in self.perception.grids(features, pixels))
+    def _locate(self, step: Step) -> tuple[Whereabouts, Tensor]:
+        """Run TEN and the walker on a step. Also returns the evidence."""
+        if step.cues is None:
+            slots = step.slots
+            return Whereabouts(slots.centres, torch.zeros_like(slots.held), False), torch.ones_like(slots.centres)
 
-    def follow(self, frames: Iterable[Frame]) -> Observation:
-        reports = []
-        for grid, pixels, regions, offsets in frames:
-            attention = self.step(grid).attention[0]
-            self._first = pixels.short() if self._first is None else self._first
-            self._changed = self._changed | ((pixels - self._first).abs().amax(-1) > CHANGE)
-            reports.append(
-                self._report(*refine(attention, Grid(*(part[0] for part in grid)), pixels, regions, offsets))
-            )
-        return Observation(*map(torch.stack, zip(*reports, strict=True)))
+        walker_input = step.cues.walker_input
+        with torch.no_grad():
+            evidence = self.occlusions.settle(step.cues.attention, walker_input.new, step.cues.isolated)
+            walked = self.occlusions.walk(walker_input)
+        return Whereabouts(walked, self.occlusions.hidden, self.occlusions.walker is not None), evidence.ratios
 
-    def observe(self, features: Tensor, pixels: Tensor) -> Observation:
-        """The next frames: backbone features (T, N, 384) and pixels (T, 128, 128, 3)."""
-        return self.follow(self.perception.grids(features, pixels))
+    def advance(self, frame: Any) -> tuple[Step, Whereabouts, Tensor]:
+        """Take in one embedded frame, and return the encoder's step, the slots' whereabouts and TEN's evidence."""
+        step = self.encoder.step(self.state, frame, self._hold)
+        whereabouts, evidence = self._locate(step)
+        self.state = self.encoder.relocate(step.state, whereabouts)
+        return step._replace(state=self.state), whereabouts, evidence
 
-    def _scenery(self, masks: Tensor, area: Tensor) -> Tensor:
-        """The slots (K,) on something that runs out of the image, and has never changed while objects have."""
-        edges = torch.cat([masks[[0, -1]], masks.T[[0, -1]]]).flatten().bincount(minlength=len(area))
-        still = masks[self._changed].bincount(minlength=len(area)) <= STILL * area
-        return (edges > 0) & still & ~still[1:].all()
+    def steps(self, frames: Iterable[Any]) -> Iterator[Observation]:
+        """Report (B, K) on each embedded frame in turn."""
+        for frame in frames:
+            step, whereabouts, evidence = self.advance(frame)
+            yield Observation(*self.encoder.readout(step, frame, whereabouts), evidence)
 
-    def _report(self, masks: Tensor, pose: Tensor) -> Observation:
-        """One frame, with each pose taken from the pixel mask."""
-        state, area = self.state, masks.flatten().bincount(minlength=len(pose))
-        background = torch.arange(len(pose), device=pose.device) == 0
-        shows = ~background & (area > 0)
-        slots = torch.cat([state.appearance[0], torch.where(shows[:, None], pose, state.pose[0])], -1)
-        settled = state.seen[0] >= min(SETTLING_FRAMES, int(state.seen[0, 0]))
-        missed = state.idle[0] <= (PATIENCE * state.seen[0]).clamp(min=LEAST_PATIENCE)
-        held = state.alive[0] & (state.held[0] | ~shows) & ~background & settled & missed
-        is_object = held & ~shows | shows & (area >= torch.where(settled, SMALLEST_OBJECT, SURE_OBJECT))
-        is_object &= ~self._scenery(masks, area)
-        places = torch.where(self.keeper.hidden[0, :, None], centres(state.pose[0]), centres(slots))
-        return Observation(slots, shows | background, held, is_object, masks.byte(), places, self._ratios[0])
+    def follow(self, frames: Iterable[Any]) -> Observation:
+        """Report (B, T, K) on the next frames, as the encoder's `embed` or `embed_features` gives them."""
+        return Observation.stack(list(self.steps(frames)), 1)
+
+    def observe(self, frames: Tensor) -> Observation:
+        """Report (B, T, K) on the next RGB frames (B, T, H, W, 3), which run from 0 to 255."""
+        height, width = frames.shape[2:4]
+        seen = self.follow(self.encoder.embed(frames))
+        return replace(seen, input_size=(width, height), last_frame=frames[0, -1].detach().clone())
+
+    def elsewhere(self, image: Tensor) -> Observation:
+        """Report (K,) on another image (H, W, 3) of the scene, such as a goal. This tracker stays as it is."""
+        other = Tracker(self.encoder, self.occlusions.walker, self.occlusions.config)
+        other.state = self.encoder.restart(self.state)
+        return other.observe(image.expand(1, self.encoder.goal_looks, -1, -1, -1))[0, -1]
+
+    def covered(self) -> Tensor:
+        """Return whether (B, K) another slot's object lies over each slot's centre, on the last frame."""
+        return self.occlusions.covered() if self.occlusions.inputs else torch.tensor([[False]])

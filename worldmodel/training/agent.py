@@ -1,6 +1,7 @@
-"""Training an agent: its backdrop, body, play, dynamics and walker. It resumes from its work folder."""
+"""Training an agent: its encoder's background, its adapter, play, dynamics, cost and walker. It resumes by stage."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -8,116 +9,195 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from worldmodel.control.agent_model import AgentConfig, AgentModel
-from worldmodel.control.body import COMMANDS, FIXED, Trace, find_body
+from worldmodel.control.adapters import ActionAdapter, FixedAdapter, Trace
+from worldmodel.control.adapters.identification import fit_adapter
+from worldmodel.control.adapters.linear import LinearAdapter
+from worldmodel.control.costs import Cost, PushingCost, ReachingCost
+from worldmodel.control.costs.reaching import ReachingConfig
 from worldmodel.data.caching import fill
+from worldmodel.data.episodes import Episode
 from worldmodel.data.store import Store
+from worldmodel.dynamics import OCVP, DynamicsConfig
 from worldmodel.environment import to_commands
 from worldmodel.errors import WorldModelError
 from worldmodel.files import claim
+from worldmodel.folder import Parts
 from worldmodel.frames import resize
-from worldmodel.perception.encoders.color.background import BackgroundModel
-from worldmodel.perception.encoders.color.encoder import WALKER_INPUTS, PixelTracker
-from worldmodel.perception.encoders.color.slot_module import PixelSlots, appearance, colour_bins
-from worldmodel.perception.permanence import PermanenceConfig
-from worldmodel.perception.permanence.occlusion import OcclusionTracker
+from worldmodel.perception.encoders.base import SlotEncoder
+from worldmodel.perception.encoders.color.encoder import ColorConfig, ColorEncoder
 from worldmodel.perception.permanence.walker import Walker, WalkerConfig
+from worldmodel.perception.tracker import Observation, Tracker
+from worldmodel.slots import Slots
 from worldmodel.training.config import AgentTraining, Recipe
-from worldmodel.training.experience import FIRST_EPISODES, Experience, as_trace
-from worldmodel.training.loop import fit
-from worldmodel.training.objectives.agent_dynamics import (
-    ActingObjective,
-    Moments,
-    WaypointObjective,
-    fit_units,
-    journeys,
-)
+from worldmodel.training.experience import WARM_UP_EPISODES, Experience, observe_episode
+from worldmodel.training.loop import Terms, fit
+from worldmodel.training.objectives.agent_dynamics import AgentDynamicsObjective, PlayWindows, fit_units
 from worldmodel.training.objectives.walker import fit_walker, record_inputs
+from worldmodel.training.objectives.waypoints import WaypointObjective, journeys
 
 WAYPOINT_FRAMES = 25
-MOST_FIGURE = 0.3  # If more of the image than this changes, it is the camera that moves.
+BACKGROUND_FRAMES = 3 * WARM_UP_EPISODES
+MOST_FOREGROUND = 0.3  # If more of the image than this changes, it is the camera that moves.
 
 
-def _scene(model: AgentModel) -> str:
-    """A mark of the backdrop and the body, on which every cache rests."""
-    learnt = b"".join(part.numpy().tobytes() for part in (*model.backdrop.buffers(), *model.body.buffers()))
-    return hashlib.sha256(learnt).hexdigest()[:16]
+def _mark(encoder: SlotEncoder, adapter: ActionAdapter) -> str:
+    """A mark of the encoder and the adapter, on which every cache rests."""
+    learnt = b"".join(buffer.cpu().numpy().tobytes() for buffer in adapter.buffers())
+    return hashlib.sha256(encoder.fingerprint().encode() + learnt).hexdigest()[:16]
 
 
-def first_look(experience: Experience, config: AgentTraining) -> tuple[AgentModel, Recipe]:
-    """A model with its backdrop and its body, and the recipe for that body."""
-    shown = tqdm(experience.first(), "first look", FIRST_EPISODES, unit="episode")
-    episodes = [(resize(frames, config.size), actions) for frames, actions in shown]
-    backdrop, rng = BackgroundModel(config.size), np.random.default_rng(0)
-    each = 3 * FIRST_EPISODES // len(episodes)
-    backdrop.fit(np.concatenate([frames[rng.integers(len(frames), size=each)] for frames, _ in episodes]))
-    if backdrop.usual_figure > MOST_FIGURE:
-        raise WorldModelError(f"{backdrop.usual_figure:.0%} of the image keeps changing; an agent needs a fixed camera")
+def _fit_color_encoder(episodes: Sequence[Episode], config: AgentTraining) -> ColorEncoder:
+    encoder = ColorEncoder(ColorConfig(config.size, config.slots + 1))
+    rng = np.random.default_rng(0)
+    per_episode = BACKGROUND_FRAMES // len(episodes)
+    sample = [frames[rng.integers(len(frames), size=per_episode)] for frames, _ in episodes]
+    encoder.background.fit(np.concatenate(sample))
+    changing = encoder.background.usual_foreground
+    if changing > MOST_FOREGROUND:
+        raise WorldModelError(f"{changing:.0%} of the image keeps changing; an agent needs a fixed camera")
+    return encoder
 
-    traces, masks = [], []
+
+def _body_colours(frame: np.ndarray, seen: Observation, encoder: SlotEncoder, adapter: FixedAdapter) -> np.ndarray:
+    """The colours (N, 3) of the body's pixels in one frame."""
+    body = adapter.find(encoder.describe(seen.slots))
+    return frame[body.numpy()[seen.masks.numpy()]]
+
+
+def warm_up(
+    experience: Experience, config: AgentTraining, encoder: SlotEncoder | None = None
+) -> tuple[SlotEncoder, ActionAdapter]:
+    """Fit an action adapter to a few episodes of random commands, and a colour encoder too if none is given."""
+    size = config.size if encoder is None else encoder.image_size
+    shown = tqdm(experience.warm_up(), "warm-up", WARM_UP_EPISODES, unit="episode")
+    episodes = [Episode(resize(frames, size), actions) for frames, actions in shown]
+    color_encoder = None
+    if encoder is None:
+        encoder = color_encoder = _fit_color_encoder(episodes, config)
+
+    traces, last_frames = [], []
     for frames, actions in episodes:
-        encoder = PixelSlots(backdrop, config.slots)
-        sights = [encoder.step(frame) for frame in frames]
-        traces.append(as_trace(sights, to_commands(actions, experience.actions)))
-        masks.append(sights[-1].masks)
-    if not any(trace.active.any() for trace in traces):
+        seen = observe_episode(encoder, frames)
+        traces.append(Trace(encoder.describe(seen.slots), to_commands(actions, experience.actions)))
+        last_frames.append((frames[-1], seen[[-1]][0]))
+    if not any(trace.visible[:, 1:].any() for trace in traces):
         raise WorldModelError("nothing that the camera shows moves in these episodes")
-    body = find_body(traces, experience.actions.low.ravel(), experience.actions.high.ravel())
-    if body.config.kind == FIXED:
-        colours = [
-            frames[-1][np.append(False, body.find(trace.slots[-1], trace.active[-1]))[mask]]
-            for (frames, _), trace, mask in zip(episodes, traces, masks, strict=True)
-        ]
-        look = np.median([appearance(colour_bins(own)) for own in colours if len(own)], 0)
-        body.look.copy_(torch.from_numpy(look / look.sum()))
 
-    recipe = config.commands if body.config.kind == COMMANDS else config.pushes if body.config.pushes else config.moves
-    model = AgentModel(AgentConfig(config.size, config.slots, body.config, recipe.dynamics))
-    model.backdrop, model.body = backdrop, body
-    return model, recipe
+    adapter = fit_adapter(traces, experience.actions.low.ravel(), experience.actions.high.ravel())
+    if color_encoder is not None and isinstance(adapter, FixedAdapter):
+        color_encoder.fit_prior(_body_colours(frame, seen, encoder, adapter) for frame, seen in last_frames)
+    return encoder, adapter
+
+
+def recipe_for(adapter: ActionAdapter, config: AgentTraining) -> Recipe:
+    """Return the recipe for this kind of body."""
+    if adapter.action == "command":
+        return config.commands
+    return config.pushes if adapter.config.pushes else config.moves
+
+
+def _play(
+    experience: Experience, encoder: SlotEncoder, adapter: ActionAdapter, names: list[str], store: Store
+) -> list[Trace]:
+    """The episodes of play, which are cached as slots."""
+
+    def play(name: str) -> dict[str, np.ndarray]:
+        slots, commands = experience.trace(name, encoder, adapter)
+        arrays = {"appearance": slots.appearance, "pose": slots.pose, "visible": slots.visible}
+        return {field: tensor.numpy() for field, tensor in arrays.items()} | {"commands": commands}
+
+    def read(name: str) -> Trace:
+        appearance, pose, visible = (
+            torch.tensor(store.read(name, field)) for field in ("appearance", "pose", "visible")
+        )
+        return Trace(
+            Slots(appearance, pose, visible, torch.zeros_like(visible)), np.array(store.read(name, "commands"))
+        )
+
+    fill(store, names, play)
+    return [read(name) for name in names]
+
+
+def _untrained_dynamics(recipe: Recipe, adapter: ActionAdapter, slots: Slots) -> OCVP:
+    config = DynamicsConfig(
+        **asdict(recipe.dynamics),
+        slot_width=slots.vectors.shape[-1],
+        pose_width=slots.pose.shape[-1],
+        window=recipe.dynamics.band + 1,
+        action=adapter.action,
+        commands=adapter.config.commands if adapter.action == "command" else 0,
+        rigid=True,
+    )
+    dynamics = OCVP(config)
+    if isinstance(adapter, LinearAdapter):
+        dynamics.speed_limit.copy_(adapter.speed)
+    return dynamics
+
+
+def _untrained_cost(adapter: ActionAdapter, slots: Slots) -> Cost:
+    if adapter.action != "command":
+        return PushingCost()
+    return ReachingCost(ReachingConfig(slots.appearance.shape[-1], slots.pose.shape[-1]))
 
 
 def train_agent(
-    experience: Experience, config: AgentTraining, work: Path, seed: int, device: torch.device
-) -> tuple[AgentModel, dict[str, float]]:
-    torch.manual_seed(seed)
-    model, recipe = first_look(experience, config)
-    made_with = {"scene": _scene(model), "slots": config.slots, "steps": config.play.steps}
-    names = experience.names(recipe.episodes)
-    play = fill(
-        Store.create(work / "play", "play", **made_with), names, lambda name: experience.trace(name, model)._asdict()
-    )
-    traces = [Trace(*(np.array(play.read(name, part)) for part in Trace._fields)) for name in names]
-    actions = [model.body.actions(trace) for trace in traces]
-    model.body.fit_limits(traces, actions)
+    experience: Experience,
+    config: AgentTraining,
+    work: Path,
+    seed: int,
+    device: torch.device,
+    encoder: SlotEncoder | None = None,
+) -> tuple[Parts, Terms]:
+    """Train all of an agent but its walker, and return its parts and the last loss terms.
 
+    Args:
+        experience: The agent's own play, or a log.
+        work: The folder for caches and checkpoints.
+        encoder: A trained one, which stays as it is. By default, a colour encoder is fitted.
+    """
+    torch.manual_seed(seed)
+    encoder, adapter = warm_up(experience, config, encoder)
+    recipe = recipe_for(adapter, config)
+    names = experience.names(recipe.episodes)
+    store = Store.create(
+        work / "play", "play", scene=_mark(encoder, adapter), slots=config.slots, steps=config.play.steps
+    )
+    traces = _play(experience, encoder, adapter, names, store)
+    described = [trace._replace(slots=encoder.describe(trace.slots)) for trace in traces]
+    actions = [adapter.label(trace) for trace in described]
+    adapter.fit_limits(described, actions)
+
+    dynamics = _untrained_dynamics(recipe, adapter, traces[0].slots)
+    cost = _untrained_cost(adapter, traces[0].slots)
     claim(work / "dynamics" / "settings.json", {**asdict(recipe), "episodes": len(names), "seed": seed})
-    moments = Moments(traces, actions, model.context + recipe.imagined_steps)
-    fit_units(model.dynamics, moments)
-    objective = ActingObjective(model.dynamics, model.context)
-    terms = fit(objective, moments.draw, recipe.schedule, work / "dynamics", seed, device)
-    if model.waypoints is not None:
+    windows = PlayWindows(traces, actions, dynamics.history_length() + recipe.imagined_steps)
+    fit_units(dynamics, windows)
+    terms = fit(AgentDynamicsObjective(dynamics), windows.draw, recipe.schedule, work / "dynamics", seed, device)
+
+    if isinstance(cost, ReachingCost):
         claim(work / "waypoints" / "settings.json", asdict(config.waypoints))
         span = int(np.clip(np.median([len(trace.slots) for trace in traces]), 3, WAYPOINT_FRAMES))
-        runs = Moments(traces, actions, span).draw
-        sample = journeys(*runs(np.random.default_rng(0), 1024)[:2]).flatten(0, 1)
-        model.waypoints.fit_units(sample if len(sample) else moments.slots[moments.active])
-        terms |= fit(WaypointObjective(model.waypoints), runs, config.waypoints, work / "waypoints", seed, device)
-    return model.cpu().eval().requires_grad_(False), terms
+        runs = PlayWindows(traces, actions, span)
+        sample = journeys(runs.sample(1024)).map(lambda tensor: tensor.flatten(0, 1))
+        cost.waypoints.fit_units(sample if len(sample) else runs.slots[runs.slots.visible])
+        terms |= fit(WaypointObjective(cost.waypoints), runs.draw, config.waypoints, work / "waypoints", seed, device)
+    return Parts(encoder, dynamics.cpu().eval(), None, adapter, cost.cpu().eval()), terms
 
 
 def train_agent_walker(
-    experience: Experience, model: AgentModel, config: AgentTraining, work: Path, seed: int, device: torch.device
-) -> tuple[Walker, dict[str, float]]:
-    """From the same few episodes as the backdrop, tracked with an untrained walker."""
+    experience: Experience, agent: Parts, config: AgentTraining, work: Path, seed: int, device: torch.device
+) -> tuple[Walker, Terms]:
+    """Train an agent's walker on the warm-up episodes, which are first tracked with an untrained one."""
+    assert agent.encoder is not None and agent.adapter is not None
     torch.manual_seed(seed)
-    walker, glances = (
-        Walker(WalkerConfig(WALKER_INPUTS)),
-        Store.create(work / "glances", "glances", scene=_scene(model)),
-    )
-    for index, (frames, _) in enumerate(experience.first()):
-        if (name := f"{index:03d}") not in glances:
-            tracker = PixelTracker(model.encoder(), OcclusionTracker(PermanenceConfig(), walker))
-            glances.write(name, record_inputs(tracker.keeper, (tracker.step(model.fitted(frame)) for frame in frames)))
-    terms = fit_walker(walker, glances, config.walker, config.walker_loss, work, seed, device)
-    return walker.cpu().requires_grad_(False), terms
+    walker = Walker(WalkerConfig(agent.encoder.walker_width))
+    store = Store.create(work / "glances", "glances", scene=_mark(agent.encoder, agent.adapter))
+    for index, (frames, _) in enumerate(experience.warm_up()):
+        name = f"{index:03d}"
+        if name not in store:
+            tracker = Tracker(agent.encoder, walker)
+            with torch.no_grad():
+                steps = map(tracker.advance, agent.encoder.embed(torch.tensor(frames)[None]))
+                store.write(name, record_inputs(tracker.occlusions, steps))
+    terms = fit_walker(walker, store, config.walker, config.walker_loss, work, seed, device)
+    return walker.cpu(), terms

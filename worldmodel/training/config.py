@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
-from worldmodel.dynamics.acting import ActingConfig
+from worldmodel.dynamics.config import TransformerConfig
 from worldmodel.errors import WorldModelError, check_choice
 
 
@@ -105,15 +105,22 @@ class PlayConfig:
 
 
 @dataclass
+class AgentDynamics(TransformerConfig):
+    """The sizes of an agent's OCVP. Its other settings follow from the encoder and the adapter."""
+
+    contact_width: int = 128
+
+
+@dataclass
 class Recipe:
     episodes: int
     imagined_steps: int  # Per training run.
-    dynamics: ActingConfig
+    dynamics: AgentDynamics
     schedule: Schedule
 
 
 def _recipe(episodes: int, imagined_steps: int, steps: int, **dynamics: int) -> Recipe:
-    return Recipe(episodes, imagined_steps, ActingConfig(**dynamics), Schedule(steps, 128, 4e-3, 0.01))
+    return Recipe(episodes, imagined_steps, AgentDynamics(**dynamics), Schedule(steps, 128, 4e-3, 0.01))
 
 
 @dataclass

@@ -5,90 +5,124 @@ from itertools import islice
 from typing import Protocol
 
 import numpy as np
+import torch
 from gymnasium.spaces import Box
 
-from worldmodel.control.agent_model import AgentModel
-from worldmodel.control.body import Trace
-from worldmodel.control.play import Play, RandomPolicy
+from worldmodel.control.adapters import ActionAdapter, Trace
+from worldmodel.control.play import RandomPolicy, play_policy
 from worldmodel.data.episodes import Episode, Log
 from worldmodel.environment import World, episode_seed, to_action, to_commands
-from worldmodel.perception.shape import Sight
+from worldmodel.perception.encoders.base import SlotEncoder
+from worldmodel.perception.permanence import PermanenceConfig
+from worldmodel.perception.tracker import Observation, Tracker
+from worldmodel.slots import Slots
 from worldmodel.training.config import PlayConfig
 
-FIRST_EPISODES, FIRST_STEPS = 40, 60  # What the backdrop and the body are learnt from.
+WARM_UP_EPISODES = 40  # What the background and the adapter are learnt from.
+WARM_UP_STEPS = 60
+STEPS_PER_CHANNEL = 6  # A longer command needs longer episodes for its law to show.
+GENTLEST = 0.3  # The least strength of the warm-up's random commands.
+SEEDS_PER_RUN = 10**6
 
 
 class Experience(Protocol):
+    """Where an agent's episodes come from."""
+
     actions: Box
 
-    def first(self) -> Iterator[Episode]: ...
+    def warm_up(self) -> Iterator[Episode]:
+        """Yield a few episodes, with their frames. They are the same on every call."""
 
-    def names(self, wanted: int) -> list[str]: ...
+    def names(self, wanted: int) -> list[str]:
+        """Name the episodes to train on. `wanted` is the number that the recipe asks for."""
 
-    def trace(self, name: str, model: AgentModel) -> Trace: ...
-
-
-def as_trace(sights: list[Sight], commands: np.ndarray) -> Trace:
-    return Trace(np.stack([sight.slots for sight in sights]), np.stack([sight.active for sight in sights]), commands)
-
-
-def played(
-    world: World, model: AgentModel, seed: int, steps: int, attempt: int = 0
-) -> Iterator[tuple[np.ndarray, Sight, np.ndarray]]:
-    """An episode of play: each image, its slots and the command chosen there. The last command is not sent."""
-    encoder = model.encoder()
-    view, play = world.reset(seed), Play(model.body, np.random.default_rng([seed, attempt]))
-    for left in range(steps, -1, -1):
-        sight = encoder.step(model.fitted(view.pixels))
-        command = play(sight)
-        yield view.pixels, sight, command
-        if view.over or not left:
-            return
-        view = world.step(to_action(command, world.actions))
+    def trace(self, name: str, encoder: SlotEncoder, adapter: ActionAdapter) -> Trace:
+        """Play or read one of those episodes, and return its slots and commands."""
 
 
-def babbled(world: World, seed: int, steps: int) -> Episode:
-    """An episode of random commands, which needs no model."""
-    babble = RandomPolicy(world.actions.low.size, np.random.default_rng(seed), gentlest=0.3)
+def _plain_tracker(encoder: SlotEncoder) -> Tracker:
+    """Dynamics learn from what shows, so nothing is held."""
+    return Tracker(encoder, config=PermanenceConfig(ten=False))
+
+
+@torch.no_grad()
+def observe_episode(encoder: SlotEncoder, frames: np.ndarray) -> Observation:
+    """Return the slots (T, K) of an episode's frames, on the CPU."""
+    return _plain_tracker(encoder).observe(torch.tensor(frames)[None])[0]
+
+
+def random_episode(world: World, seed: int, steps: int) -> Episode:
+    """Play an episode of random commands, which needs no model."""
+    policy = RandomPolicy(world.actions.low.size, np.random.default_rng(seed), GENTLEST)
     views = [world.reset(seed)]
     actions: list[np.ndarray] = []
     while len(actions) < steps and not views[-1].over:
-        actions.append(to_action(babble(), world.actions))
+        actions.append(to_action(policy(), world.actions))
         views.append(world.step(actions[-1]))
     return Episode(np.stack([view.pixels for view in views]), np.stack(actions))
 
 
 class OwnPlay:
-    def __init__(self, world: World, config: PlayConfig, seed: int) -> None:
-        self.world, self.config, self.actions = world, config, world.actions
-        self.start = 10**6 * seed
+    """Episodes that the agent plays in an environment. Each `seed` has its own."""
 
-    def first(self) -> Iterator[Episode]:
-        steps = max(FIRST_STEPS, 6 * self.actions.low.size)
-        return (babbled(self.world, episode_seed("train", self.start + n), steps) for n in range(FIRST_EPISODES))
+    def __init__(self, world: World, config: PlayConfig, seed: int) -> None:
+        self.world = world
+        self.config = config
+        self.actions = world.actions
+        self.first_index = SEEDS_PER_RUN * seed
+
+    def warm_up(self) -> Iterator[Episode]:
+        """Random commands."""
+        steps = max(WARM_UP_STEPS, STEPS_PER_CHANNEL * self.actions.low.size)
+        for index in range(self.first_index, self.first_index + WARM_UP_EPISODES):
+            yield random_episode(self.world, episode_seed("train", index), steps)
 
     def names(self, wanted: int) -> list[str]:
-        seeds = range(self.start + FIRST_EPISODES, self.start + FIRST_EPISODES + (self.config.episodes or wanted))
-        return [str(episode_seed("train", seed)) for seed in seeds]
+        """An episode's name is its seed."""
+        first = self.first_index + WARM_UP_EPISODES
+        return [str(episode_seed("train", index)) for index in range(first, first + (self.config.episodes or wanted))]
 
-    def trace(self, name: str, model: AgentModel) -> Trace:
-        _, sights, commands = zip(*played(self.world, model, int(name), self.config.steps), strict=True)
-        return as_trace(list(sights), np.stack(commands[:-1]))
+    @torch.no_grad()
+    def play(
+        self, seed: int, encoder: SlotEncoder, adapter: ActionAdapter
+    ) -> Iterator[tuple[np.ndarray, Slots, np.ndarray]]:
+        """Yield each image of an episode, its slots (K,) and the command chosen there. The last one is not sent."""
+        tracker = _plain_tracker(encoder)
+        view = self.world.reset(seed)
+        policy = None
+        for steps_left in range(self.config.steps, -1, -1):
+            slots = tracker.observe(torch.tensor(view.pixels)[None, None]).slots[0, 0]
+            policy = policy or play_policy(adapter, len(slots), np.random.default_rng([seed, 0]))
+            command = policy(encoder.describe(slots))
+            yield view.pixels, slots, command
+            if view.over or not steps_left:
+                return
+            view = self.world.step(to_action(command, self.actions))
+
+    def trace(self, name: str, encoder: SlotEncoder, adapter: ActionAdapter) -> Trace:
+        """Play it. A body that pushes things seeks them out."""
+        _, slots, commands = zip(*self.play(int(name), encoder, adapter), strict=True)
+        return Trace(Slots.stack(slots), np.stack(commands[:-1]))
 
 
 class LoggedPlay:
+    """Episodes that were recorded earlier."""
+
     def __init__(self, log: Log) -> None:
         self.episodes, self.actions = log
 
-    def first(self) -> Iterator[Episode]:
-        spread = islice(self.episodes.values(), 0, None, max(1, len(self.episodes) // FIRST_EPISODES))
-        for read in islice(spread, FIRST_EPISODES):
+    def warm_up(self) -> Iterator[Episode]:
+        """The beginnings of episodes from all over the log."""
+        stride = max(1, len(self.episodes) // WARM_UP_EPISODES)
+        for read in islice(self.episodes.values(), 0, stride * WARM_UP_EPISODES, stride):
             frames, actions = read()
-            yield Episode(frames[: 2 * FIRST_STEPS + 1], actions[: 2 * FIRST_STEPS])
+            yield Episode(frames[: 2 * WARM_UP_STEPS + 1], actions[: 2 * WARM_UP_STEPS])
 
     def names(self, wanted: int) -> list[str]:
+        """All that the log has."""
         return list(self.episodes)
 
-    def trace(self, name: str, model: AgentModel) -> Trace:
-        (frames, actions), encoder = self.episodes[name](), model.encoder()
-        return as_trace([encoder.step(model.fitted(frame)) for frame in frames], to_commands(actions, self.actions))
+    def trace(self, name: str, encoder: SlotEncoder, adapter: ActionAdapter) -> Trace:
+        """Read it."""
+        frames, actions = self.episodes[name]()
+        return Trace(observe_episode(encoder, frames).slots, to_commands(actions, self.actions))

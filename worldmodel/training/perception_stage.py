@@ -16,9 +16,11 @@ from worldmodel.data.store import Store
 from worldmodel.errors import WorldModelError
 from worldmodel.files import claim, digest_names
 from worldmodel.perception.backbones import Backbone
+from worldmodel.perception.encoders.builtin import build_encoder
 from worldmodel.perception.encoders.config import PerceptionConfig
-from worldmodel.perception.encoders.forms import AnyPerception, build_perception
+from worldmodel.perception.encoders.features import FeatureEncoder
 from worldmodel.perception.encoders.isee.encoder import ISEEEncoder
+from worldmodel.perception.encoders.published.encoder import PublishedEncoder
 from worldmodel.perception.encoders.transition import mirror_clocks
 from worldmodel.schema import as_record
 from worldmodel.training.loop import Terms
@@ -43,7 +45,7 @@ def _labels(features: Store, perception: ISEEEncoder, trained: bool, clip: str) 
         reduced = perception.reducer(raw.to(perception.device))
         labels.append(motion_labels(pixels, reduced.cpu()))
         if trained:
-            sure = perception.figure(reduced, pixels.to(perception.device)).fine.cpu() > TRUSTED
+            sure = perception.foreground(reduced, pixels.to(perception.device)).fine.cpu() > TRUSTED
             labels[-1][sure & (labels[-1] == BACKGROUND)] = UNSURE
     return {"labels": torch.cat(labels).numpy()}
 
@@ -53,7 +55,7 @@ def _train_figure(
 ) -> Terms:
     """From motion, and then also from collages of the objects that this finds."""
     objective, labels = (
-        ForegroundObjective(perception.reducer, perception.figure),
+        ForegroundObjective(perception.reducer, perception.foreground),
         Store.create(run.work / "motion", "motion"),
     )
     motion = fill(labels, features.clips(), partial(_labels, features, perception, trained))
@@ -72,7 +74,7 @@ def _train_figure(
 
 
 def train_slots(
-    stores: Sequence[Store], perception: AnyPerception, run: Run, grids: Path, boxes: Store | None
+    stores: Sequence[Store], perception: FeatureEncoder, run: Run, grids: Path, boxes: Store | None
 ) -> Terms:
     """The encoder and the decoder. The compact form reads grids, which are cached in that folder."""
     sources, weights = homes(stores), run.training.encoder_loss
@@ -80,9 +82,10 @@ def train_slots(
     if isinstance(perception, ISEEEncoder):
         cached = fill(Store.create(grids, "grids"), list(sources), partial(_grid, perception, sources))
         patches = (perception.config.backbone.size // 14) ** 2
-        objective = ISEEObjective(perception.encoder, perception.decoder, weights, patches)
+        objective = ISEEObjective(perception.slot_module, perception.decoder, weights, patches)
         batches = grid_batches(cached, weights.frames)
     else:
+        assert isinstance(perception, PublishedEncoder)
         objective, batches = PublishedObjective(perception, weights), feature_batches(stores[0], weights.frames, boxes)
     terms = run.fit("encoder", objective, batches)
     if weights.cycle == "none":
@@ -96,10 +99,10 @@ def _grid(perception: ISEEEncoder, sources: Mapping[str, Store], clip: str) -> d
     return {name: array.cpu().numpy() for name, array in arrays.items()}
 
 
-def untrained(config: PerceptionConfig, features: Store, seed: int) -> AnyPerception:
+def untrained(config: PerceptionConfig, features: Store, seed: int) -> FeatureEncoder:
     """With its reducer, if it has one, fitted to the features."""
     torch.manual_seed(seed)
-    check_backbone(features, perception := build_perception(config))
+    check_backbone(features, perception := build_encoder(config))
     if (width := features.read(features.clips()[0], "features").shape[-1]) != config.backbone_width:
         raise WorldModelError(f"perception.backbone_width is {config.backbone_width}, but the features have {width}")
     if perception.reducer:
@@ -111,11 +114,11 @@ def untrained(config: PerceptionConfig, features: Store, seed: int) -> AnyPercep
 
 def train_perception(
     stores: Sequence[Store],
-    start: PerceptionConfig | AnyPerception,
+    start: PerceptionConfig | FeatureEncoder,
     backbone: Callable[[], Backbone],
     run: Run,
     boxes: Store | None = None,
-) -> tuple[AnyPerception, Terms]:
+) -> tuple[FeatureEncoder, Terms]:
     """Only the first cache teaches the figure network, so the others may have a moving camera."""
     features, training, trained = stores[0], run.training, not isinstance(start, PerceptionConfig)
     check_length(features, training.encoder_loss.frames)

@@ -7,7 +7,7 @@ import numpy as np
 class Composite:
     def __init__(self, frames: np.ndarray, masks: np.ndarray) -> None:
         """Frames (T, S, S, 3) and the slot of each of their pixels (T, S, S)."""
-        self.frame, self.ground = frames[-1], _empty_scene(frames, masks)
+        self.frame, self.ground = frames[-1], empty_scene(frames, masks)
         slots, areas = np.unique(masks[-1][masks[-1] > 0], return_counts=True)
         self.cutouts = {
             int(slot): cv2.GaussianBlur((masks[-1] == slot).astype(np.float32), (0, 0), 0.8)
@@ -24,7 +24,7 @@ class Composite:
         return image.astype(np.uint8)
 
 
-def _empty_scene(frames: np.ndarray, masks: np.ndarray) -> np.ndarray:
+def empty_scene(frames: np.ndarray, masks: np.ndarray) -> np.ndarray:
     """Each pixel from the frames on which no object covers it, leaning bright to drop shadows; otherwise painted in."""
     covered = np.stack([cv2.dilate((mask > 0).astype(np.uint8), np.ones((7, 7), np.uint8)) for mask in masks]).astype(
         bool

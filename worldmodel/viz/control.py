@@ -8,89 +8,121 @@ import torch
 from PIL import Image, ImageDraw, ImageFont
 
 from worldmodel.agent import Agent
-from worldmodel.control.belief import Belief
+from worldmodel.control.episode import Episode
 from worldmodel.control.goals import Goal
 from worldmodel.control.horizon import Foresight
 from worldmodel.environment import View
-from worldmodel.frames import MASK_SIZE, resize
-from worldmodel.perception.shape import COLOUR, PLACE, SIZE, WIDTH, Sight, best_turn
-from worldmodel.slots import to_pixels
-from worldmodel.viz.drawing import GOLD, INK, PAPER, dashed
+from worldmodel.frames import MASK_SIZE, stretch
+from worldmodel.perception.shape import best_rotation
+from worldmodel.slots import Slots, to_pixels
+from worldmodel.viz.composite import empty_scene
+from worldmodel.viz.drawing import GOLD, INK, PALETTE, PAPER, dashed
 
-PANEL, HEADER, PAUSE = 288, 24, 10
+PANEL = 288  # The longer side of a panel.
+HEADER = 24
+PAUSE = 10  # Frames for which the last page stays.
+SUBPIXEL = 4  # Bits of precision in OpenCV's drawing.
+PATH_COLOUR = (230, 90, 20)
+TARGET_RADIUS = 3
 
 
-def _pixels(places: np.ndarray, side: int) -> np.ndarray:
-    return to_pixels(torch.from_numpy(places), side, side).numpy()
+def _fixed_point(points: np.ndarray) -> np.ndarray:
+    return (points * 2**SUBPIXEL).round().astype(np.int32)
 
 
-def _imagined(frame: np.ndarray, plate: np.ndarray, sight: Sight, foresight: Foresight) -> np.ndarray:
+def _size(image: np.ndarray) -> tuple[int, int]:
+    return image.shape[1], image.shape[0]
+
+
+def _panel_size(image: np.ndarray) -> tuple[int, int]:
+    """The image's own proportions, in even numbers of pixels."""
+    width, height = (max(2, 2 * round(side * PANEL / max(_size(image)) / 2)) for side in _size(image))
+    return width, height
+
+
+def _imagined(frame: np.ndarray, scene: np.ndarray, masks: np.ndarray, now: Slots, foresight: Foresight) -> np.ndarray:
     """Each slot's own pixels, moved and turned to the plan's last step, with its path. Joints stay stiff."""
-    side, now = len(frame), sight.slots[foresight.ids]
-    steps = np.concatenate([now[None], foresight.slots])
-    turns, plainness = best_turn(torch.from_numpy(steps[:-1]), torch.from_numpy(steps[1:]))
-    paths = _pixels(steps[..., PLACE], side).swapaxes(0, 1)
-    image = plate.astype(np.float32)
-    for slot, angle, path in zip(
-        foresight.ids, np.degrees((turns * (plainness > 0)).sum(0).numpy()), paths, strict=True
-    ):
-        motion = cv2.getRotationMatrix2D(path[0].tolist(), -float(angle), 1)
-        motion[:, 2] += path[-1] - path[0]
-        layer = np.dstack([frame, np.ones_like(sight.masks)]).astype(np.float32) * (sight.masks == slot + 1)[..., None]
-        layer = cv2.warpAffine(layer, motion, (side, side))
-        image = image * (1 - layer[..., 3:]) + layer[..., :3]
-    panel = resize(image.round().astype(np.uint8)[None], PANEL)[0]
-    lines = [(16 * path * PANEL / side).round().astype(np.int32) for path in paths]
-    return cv2.polylines(panel, lines, False, (230, 90, 20), 1, cv2.LINE_AA, shift=4)
+    steps = Slots.cat([now[foresight.ids][None], foresight.trajectory])
+    turns, clarity = best_rotation(steps[:-1], steps[1:])
+    angles = np.degrees((turns * (clarity > 0)).sum(0).numpy())
+    paths = to_pixels(steps.centres, *_size(frame)).numpy().swapaxes(0, 1)
+
+    image = scene.astype(np.float32)
+    opaque = np.dstack([frame, np.ones_like(masks)]).astype(np.float32)
+    for slot, angle, path in zip(foresight.ids, angles, paths, strict=True):
+        if slot > 0:
+            motion = cv2.getRotationMatrix2D(path[0].tolist(), -float(angle), 1)
+            motion[:, 2] += path[-1] - path[0]
+            layer = cv2.warpAffine(opaque * (masks == slot)[..., None], motion, _size(frame))
+            image = image * (1 - layer[..., 3:]) + layer[..., :3]
+    lines = list(_fixed_point(paths))
+    return cv2.polylines(image.round().astype(np.uint8), lines, False, PATH_COLOUR, 1, cv2.LINE_AA, SUBPIXEL)
 
 
-def _with_goal(image: np.ndarray, aims: np.ndarray, outline: np.ndarray) -> np.ndarray:
-    """The goal's outline, given at 128 px, and a ring where the agent means each object to end."""
-    panel, places = resize(image[None], PANEL)[0], aims[:, PLACE][~np.isnan(aims[:, PLACE.start])]
-    path = (16 * ((outline + 0.5) * PANEL / MASK_SIZE - 0.5)).round().astype(np.int32)
+def _with_goal(image: np.ndarray, episode: Episode | None) -> np.ndarray:
+    """A copy with the goal's outline, and a ring where the agent means each object to end."""
+    panel = image.copy()
+    if episode is None or episode.targets is None:
+        return panel
+    outline = (episode.targets.outline + 0.5) * _size(panel) / MASK_SIZE - 0.5
+    rings = _fixed_point(to_pixels(episode.targets.centres, *_size(panel)).numpy()).tolist()
     for colour, width in ((PAPER, 2), (GOLD, 1)):
-        cv2.polylines(panel, [path], False, colour, width, cv2.LINE_AA, shift=4)
-        for centre in (16 * _pixels(places, PANEL)).round().astype(int).tolist():
-            cv2.circle(panel, centre, 16 * 3, colour, width, cv2.LINE_AA, shift=4)
+        cv2.polylines(panel, [_fixed_point(outline)], False, colour, width, cv2.LINE_AA, SUBPIXEL)
+        for centre in rings:
+            cv2.circle(panel, centre, TARGET_RADIUS << SUBPIXEL, colour, width, cv2.LINE_AA, SUBPIXEL)
     return panel
 
 
-def _with_held(panel: np.ndarray, belief: Belief) -> np.ndarray:
+def _draw_held(panel: np.ndarray, slots: Slots) -> None:
     """A dashed ring where the agent takes each hidden object to be."""
-    for slot in belief.slots[belief.held]:
-        radius = WIDTH * np.exp(slot[SIZE]) * PANEL / 4
-        angles = np.arange(0, 2 * np.pi, 1 / radius)
-        ring = _pixels(slot[PLACE], PANEL) + radius * np.column_stack([np.cos(angles), np.sin(angles)])
-        dashed(panel, ring, (255 * slot[COLOUR]).clip(60).astype(int).tolist())
-    return panel
+    for slot in slots.held.nonzero()[:, 0].tolist():
+        radii = 2 * slots.extents[slot]
+        angles = torch.arange(0, 2 * torch.pi, 2 / (PANEL * float(radii.max())))
+        ring = slots.centres[slot] + radii * torch.stack([angles.cos(), angles.sin()], -1)
+        dashed(panel, to_pixels(ring, *_size(panel)).numpy(), PALETTE[slot].tolist())
 
 
 def _page(panels: dict[str, np.ndarray]) -> np.ndarray:
     """Panels in a row, each under its title."""
-    row = np.hstack([resize(panel[None], PANEL)[0] for panel in panels.values()])
-    sheet = Image.fromarray(np.vstack([np.full((HEADER, row.shape[1], 3), PAPER, np.uint8), row]))
-    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(14)
-    for index, title in enumerate(panels):
-        pen.text(((index + 0.5) * PANEL, HEADER / 2), title, INK, font, anchor="mm")
-    return np.asarray(sheet)
+    height = max(len(panel) for panel in panels.values())
+    page = Image.new("RGB", (PANEL * len(panels), HEADER + height), PAPER)
+    pen = ImageDraw.Draw(page)
+    for index, (title, panel) in enumerate(panels.items()):
+        page.paste(Image.fromarray(panel), (index * PANEL + (PANEL - panel.shape[1]) // 2, HEADER))
+        pen.text(((index + 0.5) * PANEL, HEADER / 2), title, INK, ImageFont.load_default(14), anchor="mm")
+    return np.asarray(page)
 
 
 def record(views: Iterable[View], agent: Agent, goal: Goal | None) -> Iterator[np.ndarray]:
-    """A page for each view as the agent answers it. `goal` is the one that the agent was reset with."""
-    future, seen = None, None
+    """Yield a page for each view, as the agent answers it. `goal` is the one that the agent was reset with."""
+    scene = imagined = last_seen = None
     for step, view in enumerate(views):
-        frame, aimed = agent.model.fitted(view.pixels), int((~np.isnan(agent.aims[:, PLACE.start])).sum())
-        plate = frame if (empty := agent.belief.tracker.encoder.plate) is None else empty
-        if agent.sight is not None and agent.sight is not seen:  # The last view gets no answer.
-            seen, foresight = agent.sight, agent.foresight()
-            future = None if foresight is None else _imagined(frame, plate, seen, foresight)
-        outline = goal(aimed).outline if callable(goal) and aimed else np.empty((0, 2))
+        size = _panel_size(view.pixels)
+        frame = stretch(view.pixels, *size)
+        episode = agent.episode
+        seen = episode.belief.seen if episode else None
+        reality = _with_goal(frame, episode)
+
+        if episode is not None and seen is not None:
+            _draw_held(reality, episode.belief.slots)
+            if seen is not last_seen:  # The last view gets no answer.
+                last_seen = seen
+                masks = cv2.resize(seen.masks.numpy(), size, interpolation=cv2.INTER_NEAREST_EXACT)
+                scene = empty_scene(frame[None], masks[None]) if scene is None else scene
+                foresight = agent.foresight()
+                imagined = (
+                    None if foresight is None else _imagined(frame, scene, masks, episode.belief.slots, foresight)
+                )
+
+        backdrop = frame if scene is None else scene
         wanted = view.goal if goal is None else goal
-        title = "finding its body" if future is None else f"imagined {agent.config.horizon} steps on (composite)"
-        panels = {
-            f"reality, step {step}": _with_held(_with_goal(view.pixels, agent.aims, outline), agent.belief),
-            title: plate if future is None else future,
-            "goal": _with_goal(wanted if isinstance(wanted, np.ndarray) else plate, agent.aims, outline),
-        }
-        yield (page := _page(panels))
+        title = "finding its body" if imagined is None else f"imagined {agent.config.horizon} steps on (composite)"
+        page = _page(
+            {
+                f"reality, step {step}": reality,
+                title: backdrop if imagined is None else imagined,
+                "goal": _with_goal(stretch(wanted, *size) if isinstance(wanted, np.ndarray) else backdrop, episode),
+            }
+        )
+        yield page
     yield from [page] * PAUSE

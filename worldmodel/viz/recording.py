@@ -8,10 +8,9 @@ from PIL import Image, ImageDraw, ImageFont
 from worldmodel.control.measures import mask_errors
 from worldmodel.frames import MASK_SIZE, resize
 from worldmodel.perception.decoder import Decoder
-from worldmodel.perception.maps import coordinates
 from worldmodel.perception.tracker import Observation
 from worldmodel.results import Future, Plan
-from worldmodel.slots import centres, to_pixels
+from worldmodel.slots import Slots, to_pixels
 from worldmodel.viz.composite import Composite
 from worldmodel.viz.drawing import GOLD, INK, PALETTE, PAPER, overlay, principal_colours
 
@@ -35,14 +34,13 @@ def _with_goal(image: np.ndarray, plan: Plan) -> np.ndarray:
 
 
 def _enlarged(masks: np.ndarray) -> np.ndarray:
-    return masks.repeat(ZOOM, -1).repeat(ZOOM, -2)
-
-
-def _feature_panels(decoder: Decoder, slots: torch.Tensor, active: torch.Tensor) -> np.ndarray:
-    points = coordinates(FEATURE_SIDE, slots.device)[None]
-    features = torch.cat(
-        [decoder(frame[None], shown[None], points).features for frame, shown in zip(slots, active, strict=True)]
+    return np.stack(
+        [cv2.resize(mask, (PANEL, PANEL), interpolation=cv2.INTER_NEAREST_EXACT) for mask in masks.astype(np.uint8)]
     )
+
+
+def _feature_panels(decoder: Decoder, slots: Slots) -> np.ndarray:
+    features = decoder.patch_features(slots, FEATURE_SIDE)
     return resize(principal_colours(features.cpu().numpy()).reshape(-1, FEATURE_SIDE, FEATURE_SIDE, 3), PANEL)
 
 
@@ -68,19 +66,16 @@ def record(
     decoder: Decoder, frames: np.ndarray, seen: Observation, future: Future, plan: Plan | None = None, slow: int = 1
 ) -> list[np.ndarray]:
     """The video's frames. `frames` and `seen` end at the same frame; `future` has `slow` steps per frame."""
-    seen = Observation(*(part[-SHOWN_FRAMES:] for part in seen))
+    seen = seen[-SHOWN_FRAMES:]
     frames, found, count = (
         resize(frames[-len(seen.masks) :], PANEL),
         _enlarged(seen.masks.cpu().numpy()),
         len(seen.masks),
     )
-    slots = torch.cat([seen.slots, seen.slots.new_tensor(future.slots)])
-    active = torch.cat([seen.active, seen.active[-1].expand(len(future.slots), -1)])
-    features = _feature_panels(decoder, slots, active)
-    masks = PALETTE[
-        _enlarged(np.concatenate([decoder.masks(seen.slots, seen.active, MASK_SIZE).cpu().numpy(), future.masks]))
-    ]
-    places = to_pixels(centres(slots), MASK_SIZE, MASK_SIZE).cpu().numpy()
+    slots = Slots.cat([seen.slots, future.trajectory.to(seen.masks.device)])
+    features = _feature_panels(decoder, slots)
+    masks = PALETTE[_enlarged(np.concatenate([decoder.masks(seen.slots).cpu().numpy(), future.masks]))]
+    places = to_pixels(slots.centres, MASK_SIZE, MASK_SIZE).cpu().numpy()
     composite, errors = Composite(frames, found), np.zeros(0)
     if plan is not None:
         errors = mask_errors(*map(torch.from_numpy, (future.masks, plan.object_ids, plan.targets))).numpy()

@@ -1,1 +1,1 @@
-"""Slot encoders: frames to slots."""
+"""Slot encoders: the `SlotEncoder` interface, and the iSEE, published and colour implementations."""

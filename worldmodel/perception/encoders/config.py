@@ -1,25 +1,21 @@
-"""The settings of a video model's perception, and what both of its forms have in common."""
+"""The settings of the encoders that read a backbone's features."""
 
-import hashlib
 from dataclasses import dataclass, field
-
-import torch
-from torch import Tensor, nn
 
 from worldmodel.errors import WorldModelError, check_choice
 from worldmodel.perception.backbones import BackboneConfig
-from worldmodel.perception.encoders.base import Trajectory
 from worldmodel.perception.encoders.isee.lifecycle import LifecycleConfig
 from worldmodel.perception.encoders.layers import HEADS
 from worldmodel.perception.encoders.published.parts import PartsConfig
 from worldmodel.perception.encoders.transition import TransitionConfig
-from worldmodel.schema import as_text
 
 MOST_SLOTS = 256  # A mask has one byte per pixel.
 
 
 @dataclass
 class PerceptionConfig:
+    """The iSEE encoder, or a published one, with its backbone and its decoder."""
+
     form: str = "compact"  # Ours, with slots that are born and merged; or "published", with a fixed number.
     backbone: BackboneConfig = field(default_factory=BackboneConfig)
     backbone_width: int = 384
@@ -44,37 +40,10 @@ class PerceptionConfig:
 
     @property
     def has_positions(self) -> bool:
+        """Whether slots have a position stream."""
         return self.parts.streams == 2
 
     @property
     def needs_boxes(self) -> bool:
+        """Whether slots start from the first frame's true boxes."""
         return self.parts.start == "boxes"
-
-
-class FeatureEncoder(nn.Module):
-    grid_width: int  # Values per patch that the walker reads.
-
-    def __init__(self, config: PerceptionConfig) -> None:
-        super().__init__()
-        self.config = config
-
-    @property
-    def device(self) -> torch.device:
-        return next(self.parameters()).device
-
-    def fingerprint(self) -> str:
-        """Differs between any two encoders that could give different slots."""
-        digest = hashlib.sha256(as_text(self.config).encode())
-        for tensor in self.state_dict().values():
-            digest.update(tensor.cpu().numpy().tobytes())
-        return digest.hexdigest()[:16]
-
-    def likeness_keys(self, appearance: Tensor) -> Tensor:
-        """Unit vectors whose product says how alike two slots look."""
-        raise NotImplementedError
-
-    def both_ways(
-        self, features: Tensor, pixels: Tensor, boxes: Tensor | None
-    ) -> tuple[Trajectory, Trajectory, Tensor]:
-        """One clip's forward stream, its chained backward stream without the last frame, and what both reconstruct."""
-        raise NotImplementedError

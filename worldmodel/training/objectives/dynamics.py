@@ -8,9 +8,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from worldmodel import ranks
-from worldmodel.dynamics.ocvp import OCVP, SlotDynamics, observed_actions
+from worldmodel.dynamics import OCVP, ODE
+from worldmodel.dynamics.base import observed_changes
 from worldmodel.errors import WorldModelError
-from worldmodel.slots import POSE, centres
+from worldmodel.slots import POSE, Slots, centres
 from worldmodel.training.config import DynamicsLoss
 from worldmodel.training.loop import Batches, Objective
 from worldmodel.training.windows import Windows
@@ -20,7 +21,7 @@ LONGEST_STEP = 0.4  # A centre that moves further in one frame is a slot that ch
 
 def _targets(slots: Tensor, active: Tensor) -> Tensor:
     """Where (B, T - 1, K) a step is something to learn from."""
-    return observed_actions(slots, active)[..., :2].norm(dim=-1) < LONGEST_STEP
+    return observed_changes(centres(slots), active).norm(dim=-1) < LONGEST_STEP
 
 
 def mirrored(slots: Tensor) -> Tensor:
@@ -45,15 +46,16 @@ def slot_width(windows: Windows) -> int:
     return int(slots.shape[-1])
 
 
-def fit_scales(dynamics: SlotDynamics, windows: Windows) -> None:
+def fit_scales(dynamics: OCVP | ODE, windows: Windows) -> None:
     """Set the model's units, and the planners' speed limit, from a sample of the cache."""
     active, slots = windows.draw(np.random.default_rng(0), 1024)
     slots = slots.float()
     changes = slots.diff(dim=1)[:, :, 1:][_targets(slots, active)[:, :, 1:]]
     if not len(changes):
         raise WorldModelError(f"no object is followed from one frame to the next in {windows.store.folder}")
-    dynamics.mean, dynamics.spread = slots[active].mean(0), slots[active].std(0) + 1e-3
-    dynamics.step_size = changes.square().mean(0).sqrt() + 1e-4
+    dynamics.tokenizer.mean = slots[active].mean(0)
+    dynamics.tokenizer.spread = slots[active].std(0) + 1e-3
+    dynamics.tokenizer.step_size = changes.square().mean(0).sqrt() + 1e-4
     dynamics.speed_limit = centres(changes).norm(dim=-1).quantile(0.95)
 
 
@@ -78,12 +80,13 @@ class DynamicsObjective(Objective):
         slots = mirrored(slots)
         centres(slots).add_(self._drift(slots) * (everything & (drift < weights.drifted))[..., None])
 
-        actions = observed_actions(slots, active, self.dynamics.action_width)
+        sequence = Slots.from_vectors(slots, active)
+        actions = self.dynamics.infer_actions(sequence)
         actions = actions.masked_fill(~(given & learnable)[..., None], math.nan)
-        predicted = self.dynamics(slots[:, :-1], active[:, :-1], actions)[0]
+        predicted = self.dynamics(sequence[:, :-1], actions)[0].vectors
         if not self.dynamics.config.causal:  # Earlier frames have seen their own future.
             learnable[:, :-1] = False
-        missed = ((predicted - slots[:, 1:]) / self.dynamics.step_size)[learnable]
+        missed = ((predicted - slots[:, 1:]) / self.dynamics.tokenizer.step_size)[learnable]
         # Squared error for small misses and absolute for large ones, which are mostly the encoder's.
         errors = F.smooth_l1_loss(missed, torch.zeros_like(missed), reduction="none", beta=0.1).sum(0)
         errors = ranks.total(errors) / (ranks.total(learnable.sum()).clamp(min=1) * len(errors))

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from worldmodel import ranks
 from worldmodel.dynamics.ode import HISTORY, ODE
-from worldmodel.slots import POSE, centres
+from worldmodel.slots import POSE, Slots, centres
 from worldmodel.training.loop import Objective
 from worldmodel.training.objectives.dynamics import LONGEST_STEP, mirrored
 
@@ -42,9 +42,9 @@ class ODEObjective(Objective):
         self.dynamics = dynamics
 
     def forward(self, active: Tensor, slots: Tensor) -> dict[str, Tensor]:
-        (batch, length, count), device, units = active.shape, active.device, self.dynamics.step_size
+        (batch, length, count), device, units = active.shape, active.device, self.dynamics.tokenizer.step_size
         slots, (now, spacing, driven) = (
-            _jittered(mirrored(slots), self.dynamics.spread),
+            _jittered(mirrored(slots), self.dynamics.tokenizer.spread),
             ranks.uniform(batch, 3, device=device).split(1, 1),
         )
         now, spacing = (1 + now * max(length - 5, 1)).long(), WIDEST * spacing
@@ -58,9 +58,13 @@ class ODEObjective(Objective):
         followed = (shown[:, 1:] & shown[:, :-1] & (rates[..., :2].norm(dim=-1) < LONGEST_STEP)).cummin(1).values
         followed[..., 0] = False
         given = followed & ((driven < DRIVEN) & (ranks.uniform(batch, count, device=device) < 0.5))[:, None]
-        history = _frames(slots, past), _frames(active, past) & (past >= 0)[..., None]
-        origin = self.dynamics.read(*history, before.float())
-        imagined = self.dynamics(origin, rates.masked_fill(~given[..., None], math.nan), after.float(), SOLVER_STEPS)
+        history = Slots.from_vectors(_frames(slots, past), _frames(active, past) & (past >= 0)[..., None])
+        state = self.dynamics.read(history, before.float())
+        steps = []
+        for rate, duration in zip(rates.masked_fill(~given[..., None], math.nan).unbind(1), after.T, strict=True):
+            reached, state = self.dynamics.integrate(state, rate, duration.float(), SOLVER_STEPS)
+            steps.append(reached.vectors)
+        imagined = torch.stack(steps, 1)
         missed = ((imagined - path[:, 1:]) / units)[followed]
         return {
             "appearance": ranks.mean(0.3 * missed[:, :-POSE].abs()),

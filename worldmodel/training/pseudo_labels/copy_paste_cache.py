@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
-from worldmodel.data.caching import clip_inputs, fill, read_inputs
+from worldmodel.data.caching import clip_inputs, embedded, fill
 from worldmodel.data.store import Store
 from worldmodel.perception.backbones import Backbone
 from worldmodel.perception.encoders.isee.encoder import ISEEEncoder
@@ -38,9 +38,10 @@ def find_regions(features: Store, motion: Store, perception: ISEEEncoder, folder
         folder: Where the cache is kept.
     """
 
+    @torch.no_grad()
     def compute(clip: str) -> dict[str, np.ndarray]:
-        frames = perception.grids(*read_inputs(features, clip))
-        regions = np.stack([frame.regions.byte().cpu() for frame in frames])
+        frames = embedded(perception, features, clip)
+        regions = np.stack([frame.regions[0].byte().cpu() for frame in frames])
         single = single_regions(regions)
         objects = whole_objects(regions, single, moving=motion.read(clip, "labels") == FOREGROUND)
         return {"objects": objects, "single": single, "regions": regions}

@@ -16,11 +16,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from worldmodel import ranks
-from worldmodel.perception.decoder import ABSENT, Decoded, Decoder
+from worldmodel.frames import MASK_SIZE
+from worldmodel.perception.decoder import ABSENT, Decoded, FeatureDecoder
 from worldmodel.perception.encoders.layers import Layer, Style, zeroed
 from worldmodel.perception.encoders.published.parts import PartsConfig
 from worldmodel.perception.maps import as_image, coordinates
-from worldmodel.slots import POSE, WHOLE_IMAGE, centres, extents
+from worldmodel.slots import POSE, WHOLE_IMAGE, Slots, centres, extents
 
 BANDS = 8  # The octaves of gamma.
 REACH = 5  # u is 1 at this many sigmas from the centre.
@@ -64,11 +65,13 @@ def _with_placeholder(alpha: Tensor, active: Tensor) -> Tensor:
     return F.pad(alpha, (0, 0, 1, 0), value=ABSENT)
 
 
-class FixedDecoder(Decoder):
+class FixedDecoder(FeatureDecoder):
     """A decoder of a fixed number of slots, on a grid of `side` x `side` patches.
 
     Slot 0 is the background elsewhere in the package. Here it is only a placeholder, and every other slot is decoded.
     """
+
+    independent = False
 
     def __init__(self, side: int) -> None:
         super().__init__()
@@ -79,23 +82,25 @@ class FixedDecoder(Decoder):
         whole_image = slots.new_tensor(WHOLE_IMAGE).expand(*slots.shape[:-1], -1)
         return torch.cat([slots, whole_image], -1)
 
-    def silhouettes(self, slots: Tensor, active: Tensor, size: int, shown: Tensor | None = None) -> Tensor:
+    def silhouettes(self, slots: Slots, size: int = MASK_SIZE, shown: Tensor | None = None) -> Tensor:
         """Return alpha logits (..., K, size, size), measured against the strongest slot of the background.
 
         Args:
-            slots: (..., K, A + 4). They are decoded on the patches, a frame at a time.
-            active: (..., K), the slots that take part.
+            slots: (..., K). They are decoded on the patches, a frame at a time.
             size: The side to which the masks are stretched.
-            shown: (1, N, F), the frame's features, for the decoder that reads them.
+            shown: (frames, N, F), the true features, for the decoder that reads them.
         """
-        points = coordinates(self.side, slots.device)[None]
-        frames = zip(slots.reshape(-1, 1, *slots.shape[-2:]), active.reshape(-1, 1, active.shape[-1]), strict=True)
-        masks = torch.cat([self(frame, taking_part, points, shown).alpha for frame, taking_part in frames]).softmax(1)
+        points = coordinates(self.side, slots.pose.device)[None]
+        visible = slots.visible.reshape(-1, 1, slots.shape[-1])
+        vectors = slots.vectors.reshape(*visible.shape, -1)
+        features = [None] * len(visible) if shown is None else shown.split(1)
+        frames = zip(vectors, visible, features, strict=True)
+        masks = torch.cat([self(own, taking_part, points, true).alpha for own, taking_part, true in frames]).softmax(1)
         is_background = is_ground(F.one_hot(masks.argmax(1), masks.shape[1]).mT.float())
 
         alpha = (F.interpolate(as_image(masks), size, mode="bilinear") + TINY).log()
         background = alpha.masked_fill(~is_background[..., None, None], math.log(TINY)).amax(1, keepdim=True)
-        return (alpha - background).view(*active.shape, size, size)
+        return (alpha - background).view(*slots.shape, size, size)
 
 
 class MixtureDecoder(FixedDecoder):

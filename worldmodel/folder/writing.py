@@ -1,0 +1,58 @@
+"""Writing a model folder, so that an interruption at any point leaves the earlier model or the new one, whole."""
+
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from worldmodel.data.caching import PREPROCESSING
+from worldmodel.files import write_json
+from worldmodel.folder import migration
+from worldmodel.folder.parts import DESCRIPTION, FORMAT, REGISTRIES, Parts, checksum, part_file, staged
+from worldmodel.folder.reading import read_description
+from worldmodel.weights import write_tensors
+
+
+def _settle(folder: Path, description: dict[str, Any]) -> None:
+    """Move the staged files that a description names into place."""
+    for name, entry in description["parts"].items():
+        file = part_file(folder, name)
+        if staged(file).exists() and checksum(staged(file)) == entry.get("sha256"):
+            staged(file).replace(file)
+
+
+def _stored_file(folder: Path, description: dict[str, Any], name: str) -> Path:
+    return folder / migration.stored_file(description, name) if description["format"] == 1 else part_file(folder, name)
+
+
+def write_parts(folder: Path, parts: Parts, commands: Iterable[str] = ()) -> None:
+    """Write a model in place of any that the folder holds.
+
+    Args:
+        folder: It is made if need be. Files that are not a model's are left alone.
+        parts: Each must be of a registered class.
+        commands: The command lines that trained it.
+    """
+    modules = {name: module for name, module in parts._asdict().items() if module is not None}
+    entries = {name: {"kind": REGISTRIES[name].name_of(module)} for name, module in modules.items()}
+    earlier_files: set[Path] = set()
+    if (folder / DESCRIPTION).exists():
+        earlier = read_description(folder)
+        _settle(folder, earlier)
+        earlier_files = {_stored_file(folder, earlier, name) for name in earlier["parts"]}
+
+    description: dict[str, Any] = {
+        "format": FORMAT,
+        "commands": list(dict.fromkeys(commands)),
+        "preprocessing": {"resize": PREPROCESSING["resize"]} if parts.adapter else PREPROCESSING,
+        "parts": entries,
+    }
+    for name, module in modules.items():
+        file = staged(part_file(folder, name))
+        write_tensors(file, module.state_dict())
+        description["parts"][name] |= {"config": asdict(module.config), "sha256": checksum(file)}
+    write_json(folder / DESCRIPTION, description)
+
+    _settle(folder, description)
+    for file in earlier_files - {part_file(folder, name) for name in modules}:
+        file.unlink(missing_ok=True)

@@ -1,0 +1,73 @@
+"""Which of the default encoder's slots are reported as objects: not specks, flickers or scenery."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from worldmodel.perception.encoders.base import SETTLING_FRAMES, SMALLEST_OBJECT
+from worldmodel.perception.encoders.isee.state import State
+from worldmodel.slots import object_slots
+
+SURE_OBJECT = 60  # The area, in mask pixels, from which a slot is an object before it has settled.
+PATIENCE = 20  # Hidden frames for which a slot is reported, per frame seen, so that a flicker does not haunt a video.
+LEAST_PATIENCE = 24
+CHANGE = 24  # Of a pixel's colour, out of 255.
+STILL = 0.1  # The share of a still thing's pixels that may have changed.
+
+
+class PixelChanges(NamedTuple):
+    """The pixels of B clips that have ever differed from their first frame."""
+
+    first_frame: Tensor  # (B, S, S, 3)
+    changed: Tensor  # (B, S, S)
+
+    @classmethod
+    def first(cls, pixels: Tensor) -> "PixelChanges":
+        """Begin with a frame (B, S, S, 3)."""
+        return cls(pixels.short(), torch.zeros_like(pixels[..., 0], dtype=torch.bool))
+
+    def including(self, pixels: Tensor) -> "PixelChanges":
+        """Take in another frame."""
+        differs = (pixels - self.first_frame).abs().amax(-1) > CHANGE
+        return self._replace(changed=self.changed | differs)
+
+
+class Verdict(NamedTuple):
+    """Booleans (B, K)."""
+
+    shows: Tensor  # The slot, which is not the background, has pixels.
+    held: Tensor
+    is_object: Tensor
+
+
+def _areas(masks: Tensor, count: int, counted: Tensor | None = None) -> Tensor:
+    """How many (B, K) of the `counted` pixels of masks (B, ...) each slot has."""
+    weights = torch.ones_like(masks) if counted is None else counted.to(masks)
+    return masks.new_zeros(len(masks), count).scatter_add_(1, masks.flatten(1), weights.flatten(1))
+
+
+def _is_scenery(masks: Tensor, areas: Tensor, changes: PixelChanges) -> Tensor:
+    """The slots (B, K) on something that runs out of the image, and has never changed while objects have."""
+    count = areas.shape[1]
+    border = torch.cat([masks[:, [0, -1]], masks.mT[:, [0, -1]]], 1)
+    still = _areas(masks, count, changes.changed) <= STILL * areas
+    objects_have_changed = ~still[:, 1:].all(1, keepdim=True)
+    return (_areas(border, count) > 0) & still & objects_have_changed
+
+
+def judge_slots(state: State, masks: Tensor, changes: PixelChanges) -> Verdict:
+    """Judge each slot after a frame, given its pixel masks (B, S, S)."""
+    count = state.seen.shape[1]
+    areas = _areas(masks, count)
+    objects = object_slots(count, masks.device)
+    shows = objects & (areas > 0)
+
+    frames_so_far = state.seen[:, :1]  # The background is seen on every frame.
+    settled = state.seen >= frames_so_far.clamp(max=SETTLING_FRAMES)
+    still_expected = state.idle <= (PATIENCE * state.seen).clamp(min=LEAST_PATIENCE)
+    held = state.alive & (state.held | ~shows) & objects & settled & still_expected
+
+    large_enough = areas >= torch.where(settled, SMALLEST_OBJECT, SURE_OBJECT)
+    is_object = torch.where(shows, large_enough, held) & ~_is_scenery(masks, areas, changes)
+    return Verdict(shows, held, is_object)
