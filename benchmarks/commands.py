@@ -20,11 +20,11 @@ import numpy as np
 
 from benchmarks.timing import command, seconds
 from worldmodel import Agent, WorldModel, find_clips
-from worldmodel.cli.settings import load_settings
 from worldmodel.data.caching import cache_features, cache_slots
 from worldmodel.data.store import Store
 from worldmodel.envs.scenes import generate
 from worldmodel.folder import locate
+from worldmodel.settings import load_settings
 from worldmodel.training.perception_stage import train_perception
 from worldmodel.training.run import Run
 from worldmodel.training.stages import train_dynamics, train_walker

@@ -12,12 +12,12 @@ import torch
 from torch import Tensor
 
 from worldmodel import WorldModel
-from worldmodel.cli.settings import load_settings
 from worldmodel.data.caching import clip_inputs
 from worldmodel.devices import choose_device
 from worldmodel.envs.scenes import generate
 from worldmodel.perception.encoders.isee.encoder import ISEEEncoder
 from worldmodel.perception.encoders.published.encoder import PublishedEncoder
+from worldmodel.settings import load_settings
 from worldmodel.training.loop import Objective, fit
 from worldmodel.training.objectives.isee import ISEEObjective
 from worldmodel.training.objectives.published import PublishedObjective

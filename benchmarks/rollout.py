@@ -10,10 +10,10 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.timing import median_seconds, seconds
-from worldmodel.cli.settings import load_settings
 from worldmodel.devices import choose_device, fast_bfloat16
 from worldmodel.dynamics import AnyDynamics, build_dynamics
 from worldmodel.dynamics.rollout import Rollout
+from worldmodel.settings import load_settings
 
 DEVICE, SIDE = choose_device("auto"), 2048
 

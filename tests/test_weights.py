@@ -9,9 +9,9 @@ from safetensors.torch import load, save
 from small_encoders import ENCODERS
 
 from worldmodel import WorldModelError
-from worldmodel.cli.settings import load_settings
 from worldmodel.perception.encoders.builtin import build_encoder
 from worldmodel.perception.encoders.config import PerceptionConfig
+from worldmodel.settings import load_settings
 from worldmodel.weights import check_not_zeroed, read_tensors
 
 WHOLE = save({"weight": torch.ones(99)})

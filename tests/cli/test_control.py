@@ -7,7 +7,7 @@ from gymnasium.envs.registration import EnvSpec
 from toy_envs import Dot
 
 import worldmodel.envs  # noqa: F401
-from worldmodel.cli.worlds import open_world
+from worldmodel.environment.opening import open_world
 
 CONTROL = "control --env Mine-v0 --model arrange --split tune"
 

@@ -9,7 +9,7 @@ import gymnasium
 import numpy as np
 import pytest
 
-from worldmodel.cli.worlds import open_world
+from worldmodel.environment.opening import open_world
 from worldmodel.envs.isolation import make_isolated
 from worldmodel.envs.rendering import mujoco
 from worldmodel.envs.scenes import generate

@@ -18,12 +18,12 @@ from scipy.special import expit, softmax
 from worldmodel.perception.encoders.forms import build_tracker
 
 from worldmodel import WorldModel, WorldModelError
-from worldmodel.cli.settings import load_settings
 from worldmodel.folder.released import read_encoder, read_walkers
 from worldmodel.perception.backbones import BackboneConfig, build_backbone
 from worldmodel.perception.backbones.config import nope
 from worldmodel.perception.maps import coordinates
 from worldmodel.perception.permanence import PermanenceConfig
+from worldmodel.settings import load_settings
 
 SIDE = 6
 

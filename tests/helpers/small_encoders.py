@@ -2,11 +2,11 @@
 
 import torch
 
-from worldmodel.cli.settings import CONFIGS, load_settings
 from worldmodel.perception.encoders.builtin import build_encoder
 from worldmodel.perception.encoders.isee.encoder import ISEEEncoder
 from worldmodel.perception.encoders.isee.grid import make_grid
 from worldmodel.perception.encoders.isee.regions import connected_regions
+from worldmodel.settings import CONFIGS, load_settings
 from worldmodel.training.objectives.isee import ISEEObjective
 from worldmodel.training.objectives.published import PublishedObjective
 

@@ -7,7 +7,6 @@ from small_encoders import ENCODERS, small
 from torch import nn
 
 from worldmodel import WorldModelError
-from worldmodel.cli.settings import CONFIGS, load_settings
 from worldmodel.data.truth import start_boxes
 from worldmodel.perception.backbones import build_backbone
 from worldmodel.perception.encoders.builtin import build_encoder, build_tracker
@@ -17,6 +16,7 @@ from worldmodel.perception.encoders.transition import FORWARD, TransitionConfig,
 from worldmodel.perception.maps import coordinates
 from worldmodel.perception.permanence import PermanenceConfig
 from worldmodel.schema import as_record
+from worldmodel.settings import CONFIGS, load_settings
 from worldmodel.training.config import Schedule
 from worldmodel.training.loop import fit
 from worldmodel.training.objectives.published import PublishedObjective

@@ -19,8 +19,8 @@ def main(words: list[str] | None = None) -> int:
     if os.environ.get("RANK", "0") != "0":  # One rank's progress bars are enough.
         os.environ["TQDM_DISABLE"] = "1"
     try:
-        from worldmodel.cli.settings import file_overrides
         from worldmodel.cli.surroundings import surroundings
+        from worldmodel.settings import file_overrides
 
         arguments.typed = arguments.overrides
         arguments.overrides = [*file_overrides(getattr(arguments, "config", None)), *arguments.typed]

@@ -8,11 +8,11 @@ from PIL import Image
 from worldmodel.cli import sources
 from worldmodel.cli.labelled import labelled
 from worldmodel.cli.output import leading, set_aside, write_result
-from worldmodel.cli.settings import load_settings
 from worldmodel.evaluation.analysis import Analysis, analyse
 from worldmodel.evaluation.summary import table
 from worldmodel.files import atomic, write_bytes
 from worldmodel.perception.encoders.features import with_backbone
+from worldmodel.settings import load_settings
 from worldmodel.viz import plots
 
 FILES = ("streams.png", "disagreement.png")

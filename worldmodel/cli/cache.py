@@ -4,11 +4,11 @@ from argparse import Namespace
 
 from worldmodel.cli import sources
 from worldmodel.cli.output import write_result
-from worldmodel.cli.settings import load_settings
 from worldmodel.data.caching import cache_slots
 from worldmodel.devices import choose_device
 from worldmodel.folder import read_encoder
 from worldmodel.perception.encoders.features import with_backbone
+from worldmodel.settings import load_settings
 
 
 def run(arguments: Namespace) -> None:

@@ -6,13 +6,13 @@ from dataclasses import replace
 from tqdm import tqdm
 
 from worldmodel import ranks
-from worldmodel.cli import sources
 from worldmodel.cli.output import write_arrays, write_result
-from worldmodel.cli.settings import Settings, load_settings
-from worldmodel.cli.worlds import open_world
+from worldmodel.data import generated
 from worldmodel.environment import to_action
+from worldmodel.environment.opening import open_world
 from worldmodel.errors import WorldModelError
 from worldmodel.files import claim
+from worldmodel.settings import Settings, load_settings
 from worldmodel.training.agent import warm_up
 from worldmodel.training.experience import OwnPlay
 
@@ -36,10 +36,10 @@ def _episodes(arguments: Namespace, settings: Settings) -> int:
 
 def _scenes(arguments: Namespace, settings: Settings) -> int:
     claim(arguments.out / "clips.json", {"masks": arguments.masks})
-    scenes = sources.scene_keys(settings.scenes, arguments.seed)
+    scenes = generated.scene_keys(settings.scenes, arguments.seed)
     for family, split, seed, length in tqdm(ranks.jobs(scenes), "collect", unit="clip"):
-        if not (path := arguments.out / f"{sources.scene_name(family, split, seed, length)}.npz").exists():
-            frames, masks = sources.scene(family, split, seed, length, arguments.masks)
+        if not (path := arguments.out / f"{generated.scene_name(family, split, seed, length)}.npz").exists():
+            frames, masks = generated.scene(family, split, seed, length, arguments.masks)
             write_arrays(path, frames=frames, **({} if masks is None else {"masks": masks}))
     return len(scenes)
 

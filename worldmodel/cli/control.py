@@ -8,14 +8,14 @@ import numpy as np
 
 from worldmodel.agent import Agent
 from worldmodel.cli.output import set_aside, write_result
-from worldmodel.cli.settings import Settings, load_settings
-from worldmodel.cli.worlds import AGENTS, open_world, plain_id
 from worldmodel.control.goal_files import read_goal
 from worldmodel.control.goals import SHAPES, Goal
 from worldmodel.environment import View, World
+from worldmodel.environment.opening import AGENTS, open_world, plain_id
 from worldmodel.errors import WorldModelError
 from worldmodel.evaluation.control import OURS, ControlResult, evaluate_control
 from worldmodel.evaluation.summary import Summary, table
+from worldmodel.settings import Settings, load_settings
 from worldmodel.viz import plots
 from worldmodel.viz.control import record
 from worldmodel.viz.report import Report

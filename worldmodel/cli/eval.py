@@ -12,7 +12,7 @@ from worldmodel import ranks
 from worldmodel.cli import sources
 from worldmodel.cli.eval_films import FAMILIES, score_films
 from worldmodel.cli.output import leading, set_aside, write_result
-from worldmodel.cli.settings import Settings, load_settings
+from worldmodel.data import generated
 from worldmodel.data.clips import Clip
 from worldmodel.errors import WorldModelError
 from worldmodel.evaluation.boxes import score_targets
@@ -21,6 +21,7 @@ from worldmodel.evaluation.scores import observe_whole, score_clip
 from worldmodel.evaluation.summary import Summary, by_section, table
 from worldmodel.frames import MASK_SIZE, MODEL_FPS, resize
 from worldmodel.model import WorldModel
+from worldmodel.settings import Settings, load_settings
 from worldmodel.viz import plots
 from worldmodel.viz.drawing import overlay
 from worldmodel.viz.report import Report
@@ -30,7 +31,7 @@ SHOWN_FRAMES = 24
 PLOTTED = ("fg_ari", "mbo", "forecast_fg_ari", "error_after_px", "same", "map")
 
 
-def _labelled(clip: Clip, size: int) -> sources.Scene:
+def _labelled(clip: Clip, size: int) -> generated.Scene:
     frames, masks = clip.read(size), clip.truth(MASK_SIZE)
     if masks is not None and len(masks) != len(frames):
         raise WorldModelError(f"{clip.name} must have one mask per frame")
@@ -51,12 +52,12 @@ def _score_scenes(arguments: Namespace, settings: Settings, model: WorldModel, f
             print("HOTA is left out; it needs `pip install '.[hota]'`")
         return score_films(arguments, model, family)
     seeds = range(arguments.seed, arguments.seed + (arguments.episodes or 20))
-    scenes = [partial(sources.scene, family, arguments.split, seed, masks=True) for seed in seeds]
+    scenes = [partial(generated.scene, family, arguments.split, seed, masks=True) for seed in seeds]
     return _score_clips(arguments, settings, model, scenes)
 
 
 def _score_clips(
-    arguments: Namespace, settings: Settings, model: WorldModel, clips: Sequence[Callable[[], sources.Scene]]
+    arguments: Namespace, settings: Settings, model: WorldModel, clips: Sequence[Callable[[], generated.Scene]]
 ) -> dict[str, Summary]:
     names = arguments.planner or ["gradient", "cem"] * model.can_plan
     planners = {planner: settings.plan.planner(planner) for planner in names}
@@ -71,7 +72,9 @@ def _score_clips(
 def _example(arguments: Namespace, model: WorldModel, name: str) -> list[np.ndarray]:
     """The beginning of the first clip that was scored, beside its masks."""
     if arguments.scene or not arguments.data:
-        frames, truth = sources.scene(name, arguments.split, arguments.seed, masks=model.require_encoder().needs_boxes)
+        frames, truth = generated.scene(
+            name, arguments.split, arguments.seed, masks=model.require_encoder().needs_boxes
+        )
     else:
         clip = next(sources.clips(arguments))
         frames = np.stack(list(islice(clip.steps(model.require_encoder().image_size), SHOWN_FRAMES)))

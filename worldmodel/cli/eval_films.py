@@ -9,7 +9,7 @@ import torch
 from tqdm import tqdm
 
 from worldmodel import ranks
-from worldmodel.cli import sources
+from worldmodel.data import generated
 from worldmodel.data.caching import check_backbone, clip_inputs, read_inputs
 from worldmodel.data.store import Store
 from worldmodel.evaluation.ablations import EVERY, VARIANTS, score_film
@@ -31,7 +31,7 @@ def _survey(
     """Each clip's target, packed masks and their shape: `--episodes` clips, or enough to score 150 occlusions."""
     clips, found = {}, list[Occlusion]()
     for seed in tqdm(count(arguments.seed), f"{family}: truth", unit="clip"):
-        with sources.rendering():
+        with generated.rendering():
             from worldmodel.envs.scenes import film
 
             truth = film(family, arguments.split, seed).truth()
@@ -61,12 +61,12 @@ def score_films(arguments: Namespace, model: WorldModel, family: str) -> dict[st
     (clips, occlusions), scored = _survey(arguments, family), []
     for seed in tqdm(ranks.jobs(sorted({occlusion.clip for occlusion in occlusions})), family, unit="clip"):
         target, packed, shape = clips[seed]
-        name = sources.scene_name(family, arguments.split, seed, shape[0])
+        name = generated.scene_name(family, arguments.split, seed, shape[0])
         if cache and name in cache:
             inputs = read_inputs(cache, name)
         else:
             arrays = clip_inputs(
-                sources.scene(family, arguments.split, seed)[0], with_backbone(model.encoder).backbone()
+                generated.scene(family, arguments.split, seed)[0], with_backbone(model.encoder).backbone()
             )
             inputs = torch.from_numpy(arrays["features"]), torch.from_numpy(arrays["pixels"])
         truth = np.frombuffer(zlib.decompress(packed), np.uint8).reshape(shape)

@@ -7,12 +7,12 @@ from importlib.metadata import version
 
 import torch
 
-from worldmodel.cli import sources
-from worldmodel.cli.settings import as_yaml, load_settings
+from worldmodel.data import generated
 from worldmodel.data.store import Store
 from worldmodel.devices import choose_device
 from worldmodel.errors import WorldModelError
 from worldmodel.folder import locate, read_description, read_parts
+from worldmodel.settings import as_yaml, load_settings
 
 
 def _model(name: str) -> dict[str, object]:
@@ -25,7 +25,7 @@ def _model(name: str) -> dict[str, object]:
 
 def _machine() -> dict[str, object]:
     try:
-        sources.scene("scenery", "test", 0, frames=1)
+        generated.scene("scenery", "test", 0, frames=1)
         rendering = "works"
     except WorldModelError as error:
         rendering = str(error)

@@ -5,35 +5,18 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from worldmodel.cli import sources
-from worldmodel.cli.settings import Settings
+from worldmodel.data import generated
 from worldmodel.data.caching import ClipSource, cache_features
-from worldmodel.data.clips import Labels
 from worldmodel.data.store import Store
-from worldmodel.data.truth import LabelSource, cache_boxes, cache_truth
+from worldmodel.data.truth import cache_boxes, cache_truth
 from worldmodel.errors import WorldModelError
-from worldmodel.evaluation.scores import at_mask_size
 from worldmodel.files import digest_names, turn
 from worldmodel.frames import MASK_SIZE
 from worldmodel.perception.backbones import Backbone, BackboneConfig
+from worldmodel.settings import Settings
 
 CLIPS, FRAMES = 40, 24
-
-
-def _scene_labels(family: str, split: str, seed: int, frames: int) -> Labels:
-    masks = sources.scene(family, split, seed, frames, masks=True)[1]
-    with sources.rendering():
-        from worldmodel.envs.scenes import categories
-
-        assert masks is not None
-        classes = categories(family, split, seed)
-    return Labels(at_mask_size(masks), np.array([classes.get(value, -1) for value in range(masks.max() + 1)]))
-
-
-def _of_scenes(keys: list[sources.SceneKey]) -> LabelSource:
-    return {sources.scene_name(*key): partial(_scene_labels, *key) for key in keys}
 
 
 def labelled(arguments: Namespace, config: BackboneConfig, backbone: Callable[[], Backbone]) -> tuple[Store, Store]:
@@ -42,8 +25,8 @@ def labelled(arguments: Namespace, config: BackboneConfig, backbone: Callable[[]
     if arguments.data is None:
         seeds = range(arguments.seed, arguments.seed + (arguments.episodes or CLIPS))
         keys = [(arguments.scene, arguments.split or "test", seed, FRAMES) for seed in seeds]
-        frames = {sources.scene_name(*key): partial(sources.scene_frames, *key) for key in keys}
-        labels = _of_scenes(keys)
+        frames = generated.frame_source(keys)
+        labels = generated.label_source(keys)
     elif Store.kind(arguments.data):
         raise WorldModelError(f"{arguments.data} is a cache, which has no true masks; give the clips")
     else:
@@ -61,9 +44,4 @@ def labelled(arguments: Namespace, config: BackboneConfig, backbone: Callable[[]
 def training_boxes(arguments: Namespace, settings: Settings, features: Store, folder: Path) -> Store | None:
     if not settings.perception.needs_boxes:
         return None
-    if arguments.data is None:
-        labels = _of_scenes(sources.scene_keys(settings.scenes, arguments.seed))
-    else:
-        clips = () if Store.kind(arguments.data) else sources.clips(arguments)
-        labels = {clip.key(): partial(clip.labels, MASK_SIZE) for clip in clips}
-    return cache_boxes(features, labels, settings.perception, folder)
+    return cache_boxes(features, sources.selection(arguments).labels(settings.scenes), settings.perception, folder)

@@ -9,9 +9,9 @@ from typing import Any, ParamSpec
 import numpy as np
 
 from worldmodel import outputs, ranks
-from worldmodel.cli.settings import Settings, as_yaml
 from worldmodel.files import atomic, write_bytes, write_json
 from worldmodel.frames import MODEL_FPS
+from worldmodel.settings import Settings, as_yaml
 from worldmodel.viz.report import Report, write_report
 from worldmodel.viz.video import write_video
 

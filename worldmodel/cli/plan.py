@@ -7,12 +7,12 @@ from tqdm import tqdm
 
 from worldmodel.cli import sources
 from worldmodel.cli.output import write_recording, write_result
-from worldmodel.cli.settings import load_settings
 from worldmodel.control.goal_files import read_goal
 from worldmodel.control.measures import mask_errors
 from worldmodel.errors import NoObjectError, WorldModelError
 from worldmodel.evaluation.scores import Scores, plan_scores
 from worldmodel.evaluation.summary import summarise
+from worldmodel.settings import load_settings
 from worldmodel.viz import plots
 from worldmodel.viz.recording import record
 from worldmodel.viz.report import Report

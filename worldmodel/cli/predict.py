@@ -4,9 +4,9 @@ from argparse import Namespace
 
 from worldmodel.cli import sources
 from worldmodel.cli.output import write_recording, write_result
-from worldmodel.cli.settings import load_settings
 from worldmodel.data.readers.arrays import read_array
 from worldmodel.errors import NoObjectError
+from worldmodel.settings import load_settings
 from worldmodel.viz.recording import record
 
 

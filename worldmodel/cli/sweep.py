@@ -21,7 +21,6 @@ from worldmodel.cli import sources
 from worldmodel.cli.analyse import write_pictures
 from worldmodel.cli.labelled import labelled, training_boxes
 from worldmodel.cli.output import SUMMARIES, write_result
-from worldmodel.cli.settings import CONFIGS, Settings, combinations, load_settings, with_preset
 from worldmodel.data.caching import cache_slots
 from worldmodel.data.readers import find_clips, held_out_split
 from worldmodel.data.store import Store
@@ -35,6 +34,7 @@ from worldmodel.model import WorldModel
 from worldmodel.perception.encoders.features import FeatureEncoder
 from worldmodel.perception.encoders.isee.encoder import ISEEEncoder
 from worldmodel.schema import as_record, as_text
+from worldmodel.settings import CONFIGS, Settings, combinations, load_settings, with_preset
 from worldmodel.training.perception_stage import train_slots, untrained
 from worldmodel.training.run import Run
 from worldmodel.training.stages import train_dynamics

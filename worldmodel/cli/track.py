@@ -11,12 +11,13 @@ from tqdm import tqdm
 
 from worldmodel.cli import sources
 from worldmodel.cli.output import check_out, set_aside, write_result
-from worldmodel.cli.settings import Settings, load_settings
+from worldmodel.data import generated
 from worldmodel.data.spool import spool
 from worldmodel.evaluation.summary import summarise
 from worldmodel.files import atomic
 from worldmodel.frames import MODEL_FPS
 from worldmodel.model import WorldModel
+from worldmodel.settings import Settings, load_settings
 from worldmodel.viz.evidence import EvidencePlot
 from worldmodel.viz.report import Report
 from worldmodel.viz.tracks import TrackPainter
@@ -67,7 +68,9 @@ def run(arguments: Namespace) -> None:
     settings = load_settings(arguments.overrides)
     model = sources.load_model(arguments, settings)
     if arguments.data is None:
-        return _track(arguments, settings, model, sources.scene(arguments.scene, "test", arguments.seed)[0], MODEL_FPS)
+        return _track(
+            arguments, settings, model, generated.scene(arguments.scene, "test", arguments.seed)[0], MODEL_FPS
+        )
     ahead = list(islice(clips := sources.clips(arguments), 2))
     for clip in chain(ahead, clips):
         inner = [part for part in clip.name.split("/") if part != ".."] if ahead[1:] else []

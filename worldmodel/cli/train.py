@@ -10,16 +10,16 @@ from worldmodel import ranks
 from worldmodel.cli import sources
 from worldmodel.cli.labelled import training_boxes
 from worldmodel.cli.output import leading, write_result
-from worldmodel.cli.settings import Settings, load_settings, with_preset
-from worldmodel.cli.worlds import open_world
 from worldmodel.data.caching import cache_slots, made_by
 from worldmodel.data.episodes import read_log
 from worldmodel.data.store import Store
 from worldmodel.devices import choose_device
+from worldmodel.environment.opening import open_world
 from worldmodel.errors import WorldModelError
 from worldmodel.folder import Parts, locate, read_description, read_parts, write_parts
 from worldmodel.perception.backbones import Backbone
 from worldmodel.perception.encoders.features import with_backbone
+from worldmodel.settings import Settings, load_settings, refuse_sizes, with_preset
 from worldmodel.training.agent import train_agent, train_agent_walker
 from worldmodel.training.experience import Experience, LoggedPlay, OwnPlay
 from worldmodel.training.loop import Terms
@@ -130,7 +130,7 @@ def _settings(arguments: Namespace) -> Settings:
         raise WorldModelError("--from fine-tunes a whole video model: give it `train all` and --data, without --model")
     if "encoder" not in read_description(locate(arguments.start))["parts"]:
         raise WorldModelError(f"the model at {arguments.start} has no encoder")
-    sources.refuse_sizes([word for word in arguments.typed if not word.startswith("cycle=")])
+    refuse_sizes([word for word in arguments.typed if not word.startswith("cycle=")])
     return load_settings(with_preset("finetune", arguments.overrides))
 
 

@@ -18,6 +18,7 @@ from yaml import YAMLError
 
 from worldmodel.control.horizon import ControlConfig
 from worldmodel.control.open_loop import PlanConfig
+from worldmodel.data.generated import ScenesConfig
 from worldmodel.dynamics.config import DynamicsConfig
 from worldmodel.errors import WorldModelError
 from worldmodel.files import read_text
@@ -26,46 +27,8 @@ from worldmodel.perception.permanence import PermanenceConfig
 from worldmodel.perception.permanence.walker import WalkerConfig
 from worldmodel.training.config import AgentTraining, TrainingConfig
 
-CONFIGS = (Path(__file__).parents[1] / "_configs").resolve()
+CONFIGS = (Path(__file__).parent / "_configs").resolve()
 GROUPS = ("encoder", "dynamics", "preset", "cycle")
-
-
-@dataclass
-class ScenesConfig:
-    """How many clips of each family `collect`, `cache` and `train` generate."""
-
-    thrown: int = 528
-    tabletop: int = 176
-    assorted: int = 400  # Eight frames each.
-    stickers: int = 320  # Six frames each.
-    scenery: int = 176  # Two frames each, with no objects.
-    novel: int = 0  # For testing: its shapes and textures are kept out of training.
-    cones: int = 0  # 150 frames each,
-    cones_moving: int = 0  # and the same with a moving camera.
-    frames: int = 24
-    split: str = "train"
-
-    def counts(self) -> dict[tuple[str, int], int]:
-        """By family and length, for the families that are asked for."""
-        lengths = {
-            "thrown": self.frames,
-            "tabletop": self.frames,
-            "assorted": 8,
-            "stickers": 6,
-            "novel": self.frames,
-            "scenery": 2,
-            "cones": 150,
-            "cones_moving": 150,
-        }
-        return {
-            (name.replace("_", "-"), frames): getattr(self, name)
-            for name, frames in lengths.items()
-            if getattr(self, name)
-        }
-
-    def __post_init__(self) -> None:
-        if self.frames < 1 or min(self.counts().values(), default=0) < 0:
-            raise WorldModelError(f"scenes need at least one frame, and no count below zero, not {self}")
 
 
 @dataclass
@@ -161,6 +124,13 @@ def load_settings(overrides: list[str], has_env: bool = False) -> Settings:
         reason = _misspelt(words) or str(error.__cause__ or error).splitlines()[0]
         key = getattr(error.__cause__ or error, "full_key", None)
         raise WorldModelError(f"bad setting{f' {key}' if key else ''}: {reason}") from error
+
+
+def refuse_sizes(overrides: list[str]) -> None:
+    """Refuse overrides of a model's architecture, where a trained model is used."""
+    for word in overrides:
+        if word.lstrip("+").startswith(("perception", "dynamics", "walker", "encoder=", "cycle=")):
+            raise WorldModelError(f"{word} is a setting for training; a trained model keeps its own")
 
 
 def with_preset(name: str, overrides: list[str]) -> list[str]:
