@@ -1,6 +1,5 @@
 """`Agent`: a world model with an action adapter, a cost and a planner, which turns images into actions."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,9 @@ from worldmodel.control.horizon import ControlConfig, Foresight
 from worldmodel.control.paths import LONGEST_HORIZON
 from worldmodel.dynamics import Dynamics
 from worldmodel.dynamics.rollout import Imagination
-from worldmodel.environment import check_actions, is_image, to_action
+from worldmodel.environment import ObservationReader, check_actions, to_action
+from worldmodel.environment.actions import OVERSHOOT
+from worldmodel.environment.pixels import as_pixels
 from worldmodel.errors import WorldModelError
 from worldmodel.folder import Parts
 from worldmodel.model import WorldModel
@@ -152,43 +153,77 @@ class Agent(WorldModel):
         past, future = self.adapter.actions(self.encoder.describe(history), commands, past_commands)
         return Imagination(self.dynamics, history, past)(future)
 
-    def reset(self, goal: object = None, seed: int = 0, action_space: gymnasium.Space[Any] | None = None) -> None:
+    def reset(
+        self,
+        goal: object = None,
+        seed: int = 0,
+        action_space: gymnasium.Space[Any] | None = None,
+        observation_space: gymnasium.Space[Any] | None = None,
+        camera: str | None = None,
+    ) -> None:
         """Start an episode.
 
         Args:
             goal: A shape's name, points, an image or a file. Without one, observations must bring it.
             seed: Of the planner's random numbers.
-            action_space: Gives the actions' shape and bounds, where they are not those of training.
+            action_space: The actions take its shape and are rescaled to its bounds. By default they are as in training.
+            observation_space: Gives the range of images whose values are neither 0 to 1 nor whole numbers to 255.
+            camera: The name of the image to read, if observations hold several.
         """
+        self._reader = ObservationReader(camera, observation_space)
+        if as_pixels(goal) is not None:
+            goal = self._reader.goal_image(goal)
         self._goal: Goal | None = None if goal is None else read_goal(goal)
         self._seed = seed
-        self._space = None if action_space is None else check_actions(action_space, "the environment")
-        if self._space is not None:
-            self._check_length(self._space.low.size)
+        self._space = None if action_space is None else self._checked_space(action_space)
         self.episode: Episode | None = None
+
+    def _checked_space(self, action_space: gymnasium.Space[Any]) -> Box:
+        space = check_actions(action_space, "the environment")
+        self._check_length(space.low.size)
+        if not self.adapter.config.bounds_declared:
+            low, high = self.adapter.bounds(space.low.size)
+            margin = OVERSHOOT * (high - low)
+            if (low < space.low.ravel() - margin).any() or (high > space.high.ravel() + margin).any():
+                raise WorldModelError(
+                    f"this agent learnt from actions from {low.tolist()} to {high.tolist()}, which do not fit {space}; "
+                    "to rescale them, train it on a log that has action_low and action_high"
+                )
+        return space
 
     def _begin(self) -> Episode:
         length = None if self._space is None else self._space.low.size
         parts = (self.tracker(), self.dynamics, self.adapter, self.cost)
         return Episode(*parts, self.config.planner(self.planner), self.config, self._seed, length)
 
-    @torch.no_grad()
-    def act(self, observation: Mapping[str, Any] | np.ndarray) -> np.ndarray:
-        """Return the action for an RGB image, or for `{"pixels": image, "goal": image}`. Nothing else is read."""
-        entries = observation if isinstance(observation, Mapping) else {"pixels": observation}
-        pixels = entries.get("pixels")
-        goal = entries.get("goal") if self._goal is None else self._goal
-        if not is_image(pixels):
-            raise WorldModelError("an observation must be a uint8 RGB image (H, W, 3), or hold one as 'pixels'")
-        if not (callable(goal) or is_image(goal)):
-            raise WorldModelError("the agent needs a goal: pass one to reset(), or a uint8 RGB image as 'goal'")
-
-        self.episode = self.episode or self._begin()
-        command = self.episode.step(pixels, goal).numpy()
+    def _as_action(self, command: np.ndarray) -> np.ndarray:
+        """A log's extremes need not be the environment's bounds, so an agent with only those keeps its units."""
+        space = self._space
+        if space is not None and self.adapter.config.bounds_declared:
+            return to_action(command, space)
         action = to_action(command, Box(*self.adapter.bounds(len(command))))
-        if self._space is None:
-            return action
-        return action.reshape(self._space.shape).astype(self._space.dtype).clip(self._space.low, self._space.high)
+        return action if space is None else action.reshape(space.shape).astype(space.dtype).clip(space.low, space.high)
+
+    @torch.no_grad()
+    def act(self, observation: Any) -> np.ndarray:
+        """Return the action for an observation. Only its camera's image and its goal image are read.
+
+        If most objects are suddenly elsewhere, the environment has been reset, and a new episode begins with the last
+        arguments of `reset`.
+
+        Args:
+            observation: An image, or a mapping such as `{"pixels": image, "goal": image}`, in any form that
+                `worldmodel.environment.ObservationReader` reads.
+        """
+        pixels = self._reader.image(observation)
+        goal = self._reader.goal(observation) if self._goal is None else self._goal
+        if goal is None:
+            raise WorldModelError("the agent needs a goal: pass one to reset(), or an image as 'goal'")
+
+        if self.episode is None or not self.episode.observe(pixels, goal):
+            self.episode = self._begin()
+            self.episode.observe(pixels, goal)
+        return self._as_action(self.episode.act().numpy())
 
     @torch.no_grad()
     def foresight(self) -> Foresight | None:

@@ -82,3 +82,10 @@ def test_a_clip_with_a_class_label_is_no_log(read):
 def test_a_bad_log_is_refused_with_its_cause(read, changes, message):
     with pytest.raises(WorldModelError, match=message):
         read(**changes)
+
+
+@pytest.mark.parametrize("bounds", [{}, {"action_low": -1, "action_high": 1}])
+def test_a_log_says_whether_it_gave_its_bounds(tmp_path, bounds):
+    np.savez(tmp_path / "one.npz", frames=FRAMES, actions=ACTIONS / 2, **bounds)
+    log = read_log(tmp_path)
+    assert (log.bounds_declared, log.actions.high[0]) == ((True, 1) if bounds else (False, 0.5))

@@ -1,5 +1,8 @@
 """One episode of an agent: image -> belief -> targets -> plan -> command."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -11,6 +14,7 @@ from worldmodel.control.goals import Goal
 from worldmodel.control.horizon import ControlConfig, Foresight, MPCController
 from worldmodel.control.matching import Targets, match_goal, objects_in_goal
 from worldmodel.control.play import RandomPolicy
+from worldmodel.control.resets import was_reset
 from worldmodel.dynamics import Dynamics
 from worldmodel.frames import MASK_SIZE
 from worldmodel.perception.tracker import Observation, Tracker
@@ -55,7 +59,9 @@ class Episode:
         self.targets: Targets | None = None
         self.controller: MPCController | None = None
         self._matched_for = torch.empty(0)  # The objects and the driven slots when the goal was last matched.
-        self._goal_image = np.empty(0)
+        self._goal: Any = None
+        self._goal_changed = False
+        self._goal_image = np.empty(0)  # The one that was last matched.
         self._destination: int | None = None  # A slot that the body should go to.
 
     @property
@@ -107,9 +113,22 @@ class Episode:
             self.targets = Targets(body, there.expand(len(body), -1), None, self.targets.outline)
         return self.targets
 
-    def step(self, image: np.ndarray, goal: Goal) -> Tensor:
-        """Return the command (A,), from -1 to 1, for an RGB image (H, W, 3)."""
-        slots = self.belief.update(torch.tensor(np.ascontiguousarray(image)), self._expect)
+    def observe(self, image: np.ndarray, goal: Goal) -> bool:
+        """Take in an RGB image (H, W, 3) and the goal. Return False if they are plainly those of another episode."""
+        before = None if self.belief.seen is None else self.belief.slots
+        goal_changed = isinstance(goal, np.ndarray) and not np.array_equal(goal, self._goal)
+        new_goal = goal_changed and not self._goal_changed  # A goal that changes on every frame tells nothing.
+        self._goal_changed = goal_changed
+        self._goal = goal
+        self.belief.update(torch.tensor(np.ascontiguousarray(image)), self._expect)
+        if before is None:
+            return True
+        describe = self.encoder.describe
+        return not was_reset(describe(before), describe(self._seen.slots), partial(self._expect, before), new_goal)
+
+    def act(self) -> Tensor:
+        """Return the command (A,), from -1 to 1, for the image and the goal that were last observed."""
+        slots = self.belief.slots
         described = self.encoder.describe(slots)
         self.controller = self.controller or self._begin(slots)
         motor = self.controller.motor
@@ -121,7 +140,7 @@ class Episode:
             return self.controller.send(probe)
         if not motor.in_sight(slots):  # Moving may bring the body back.
             return self.controller.send(torch.from_numpy(self._search()))
-        return self.controller.act(self._update_targets(goal, described, motor.driven))
+        return self.controller.act(self._update_targets(self._goal, described, motor.driven))
 
     def foresight(self) -> Foresight | None:
         """Return what the last plan should bring, or None if the last command came from no plan."""

@@ -20,6 +20,7 @@ from worldmodel.files import digest
 from worldmodel.frames import check_frames
 
 ACTIONS = ("actions", "action")
+BOUNDS = ("action_low", "action_high")
 # An array with one of these words in its name may hold actions, so its file is never taken for a plain clip.
 ACTION_WORDS = re.compile(r"(?<![a-z])(action|act|command|cmd|control|ctrl)s?(?![a-z])", re.IGNORECASE)
 EPISODE_ENDS = re.compile(r"(is_)?(terminal|terminated|termination|truncated|truncation|timeout|done|last)s?")
@@ -43,10 +44,12 @@ class Log(NamedTuple):
     Attributes:
         episodes: A reader of each episode, by a name that changes when the episode does.
         actions: The flat actions' bounds.
+        bounds_declared: Whether the log gives those bounds. Otherwise they are the extremes of its actions.
     """
 
     episodes: Mapping[str, Callable[[], Episode]]
     actions: Box
+    bounds_declared: bool = True
 
 
 def _frames(sequences: dict[str, Any], camera: str | None, space: Space[Any] | None, name: object) -> np.ndarray:
@@ -77,7 +80,7 @@ def _episode(frames: np.ndarray, actions: np.ndarray) -> Episode:
 def _file_actions(path: Path) -> np.ndarray:
     """A file's actions (T, A)."""
     names = array_names(path)
-    others = [name for name in names if ACTION_WORDS.search(name) and name not in ("action_low", "action_high")]
+    others = [name for name in names if ACTION_WORDS.search(name) and name not in BOUNDS]
     if others and not set(ACTIONS) & set(names):
         raise WorldModelError(
             f"{path} has no array named 'actions'; if {' or '.join(map(repr, others))} holds them, rename it"
@@ -88,7 +91,7 @@ def _file_actions(path: Path) -> np.ndarray:
 def _file_bounds(path: Path, reached: Bounds) -> Bounds:
     """A file's bounds. Where it gives none, they are the extremes that its actions have `reached`."""
     bounds = []
-    for key, default in zip(("action_low", "action_high"), reached, strict=True):
+    for key, default in zip(BOUNDS, reached, strict=True):
         given = stored(path, key)
         bounds.append(default if given is None else logged_actions.flat_bound(given, len(default), path))
     return Bounds(*bounds)
@@ -154,7 +157,8 @@ def _read_files(files: Mapping[str, Path], camera: str | None, name: object) -> 
             episodes[f"{file_name}{part}-{stamp}"] = partial(_read_span, read_file, path, span)
     if not episodes:
         raise WorldModelError(f"{name} marks every step as an episode's end, so it has no episode of two frames")
-    return Log(episodes, bounds)
+    declared = any(set(BOUNDS) <= set(array_names(path)) for path in files.values())
+    return Log(episodes, bounds, declared)
 
 
 def _read_minari_episode(dataset: Any, index: int, camera: str | None, bounds: Bounds) -> Episode:

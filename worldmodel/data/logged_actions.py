@@ -4,11 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from worldmodel.environment.actions import OVERSHOOT
 from worldmodel.errors import WorldModelError
 
-# A noisy policy's actions may be logged before the environment clips them, so they may pass a bound by this share of
-# their range. Further out, they and the bounds are in different units.
-OVERSHOOT = 0.25
 ROUNDING = 1e-5  # As a share of the bounds' range.
 MOST_IDS = 64  # Whole numbers that count from 0 or 1 and stay below this are taken for the ids of discrete actions.
 

@@ -10,6 +10,9 @@ from gymnasium.spaces import Box, Space
 
 from worldmodel.errors import WorldModelError
 
+# A noisy policy's actions may be logged before the environment clips them, so they may pass a bound by this share of
+# their range. Further out, they and the bounds are in different units.
+OVERSHOOT = 0.25
 NARROWEST_RANGE = 1e-12  # Keeps a channel whose bounds are equal from dividing by zero.
 
 

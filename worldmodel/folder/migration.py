@@ -30,8 +30,10 @@ DYNAMICS_NAMES = {
 }
 
 
-def _agent_parts(agent: dict[str, Any]) -> dict[str, Any]:
+def _agent_parts(agent: dict[str, Any], commands: list[str]) -> dict[str, Any]:
     body = dict(agent["body"])
+    if commands and "--data" in commands[0]:  # Format 1 does not say whether the log gave its bounds.
+        body["bounds_declared"] = False
     kind = body.pop("kind")
     by_command = kind == "commands"
     dynamics = agent["dynamics"] | {
@@ -52,7 +54,7 @@ def _agent_parts(agent: dict[str, Any]) -> dict[str, Any]:
 
 def upgrade_description(description: dict[str, Any]) -> dict[str, Any]:
     """Lay out the parts of a format-1 `model.json` as the present format does, without checksums."""
-    parts = _agent_parts(description["agent"]) if "agent" in description else {}
+    parts = _agent_parts(description["agent"], description.get("commands", [])) if "agent" in description else {}
     if "perception" in description:
         config = description["perception"]
         parts["encoder"] = {"kind": config.get("form", "compact"), "config": config}

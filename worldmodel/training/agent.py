@@ -84,6 +84,7 @@ def warm_up(
         raise WorldModelError("nothing that the camera shows moves in these episodes")
 
     adapter = fit_adapter(traces, experience.actions.low.ravel(), experience.actions.high.ravel())
+    adapter.config.bounds_declared = experience.bounds_declared
     if color_encoder is not None and isinstance(adapter, FixedAdapter):
         color_encoder.fit_prior(_body_colours(frame, seen, encoder, adapter) for frame, seen in last_frames)
     return encoder, adapter

@@ -29,6 +29,7 @@ class Experience(Protocol):
     """Where an agent's episodes come from."""
 
     actions: Box
+    bounds_declared: bool  # False if `actions` has only the extremes of a log's actions.
 
     def warm_up(self) -> Iterator[Episode]:
         """Yield a few episodes, with their frames. They are the same on every call."""
@@ -69,6 +70,7 @@ class OwnPlay:
         self.world = world
         self.config = config
         self.actions = world.actions
+        self.bounds_declared = True
         self.first_index = SEEDS_PER_RUN * seed
 
     def warm_up(self) -> Iterator[Episode]:
@@ -109,7 +111,7 @@ class LoggedPlay:
     """Episodes that were recorded earlier."""
 
     def __init__(self, log: Log) -> None:
-        self.episodes, self.actions = log
+        self.episodes, self.actions, self.bounds_declared = log
 
     def warm_up(self) -> Iterator[Episode]:
         """The beginnings of episodes from all over the log."""

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from worldmodel.registry import Part, Registry
+from worldmodel.schema import added
 from worldmodel.slots import Slots
 
 
@@ -25,6 +26,7 @@ class AdapterConfig:
     commands_per_slot: int = 0  # If every slot in play had this many, scenes with more objects are taken to as well.
     pushes: bool = False  # Other slots moved when the body touched them.
     descriptor_width: int = 3
+    bounds_declared: bool = added(True)  # False if the bounds are only the extremes of a log's actions.
 
 
 class Trace(NamedTuple):

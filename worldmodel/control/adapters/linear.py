@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from worldmodel.control.adapters.base import ActionAdapter, AdapterConfig, Motor, Trace
+from worldmodel.errors import WorldModelError
 from worldmodel.perception.shape import DIAMETER
 from worldmodel.slots import Slots
 
@@ -84,6 +85,11 @@ class LinearAdapter(ActionAdapter):
         """Keep plans to the speeds of play, and to the places where anything went."""
         driven = [torch.from_numpy(~np.isnan(actions[..., 0])) for actions in labels]
         body = Slots.cat([trace.slots[:-1][own] for trace, own in zip(traces, driven, strict=True)])
+        if not len(body):
+            raise WorldModelError(
+                f"in {len(traces)} episodes of play nothing followed the commands as the body did in the warm-up; "
+                "give more or longer episodes (agent.play.episodes, agent.play.steps)"
+            )
         speed = np.nanquantile(np.abs(np.concatenate([actions.ravel() for actions in labels])), 0.995)
         if self.config.pushes:  # A longer step could jump through an object.
             speed = min(speed, DIAMETER * np.median(body.radii))

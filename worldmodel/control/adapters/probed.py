@@ -104,11 +104,21 @@ class ProbingMotor(LinearMotor):
         self.use_law(torch.cat([gain, no_drift]))
 
 
+def _make_most_motion(trace: Trace, slots: list[int]) -> bool:
+    """Whether these slots travel further in an episode than all the other steady ones together."""
+    paths = (np.linalg.norm(trace.steps, axis=-1) - NOISE).clip(0).sum(0)
+    return bool(paths[slots].sum() > paths[steady_slots(trace)].sum() / 2)
+
+
 def fit_probed(traces: Sequence[Trace]) -> ProbedAdapter | None:
-    """Return an adapter if most episodes have slots that follow the present command, and otherwise None."""
-    wired = np.array([len(_wired_slots(trace)) for trace in traces])
-    if np.mean(wired > 0) <= 0.5:
+    """Return an adapter if, in most episodes, most of the motion follows the present command. Otherwise return None.
+
+    Probes take whatever moves for the body. So it is not enough that one part of a jointed arm follows a linear law.
+    """
+    wired_slots = [_wired_slots(trace) for trace in traces]
+    if np.mean(list(map(_make_most_motion, traces, wired_slots))) <= 0.5:
         return None
+    wired = np.array([len(slots) for slots in wired_slots])
     config = AdapterConfig(traces[0].commands.shape[1])
     every_slot_is_wired = wired.max() == np.median([len(steady_slots(trace)) for trace in traces])
     if every_slot_is_wired and config.commands % wired.max() == 0:
