@@ -15,7 +15,6 @@ from worldmodel import ranks
 from worldmodel.perception.encoders.isee.corrector import Corrector
 from worldmodel.perception.encoders.isee.grid import Grid
 from worldmodel.perception.encoders.isee.offsets import offset_affinity
-from worldmodel.perception.encoders.isee.regions import MAX_REGIONS
 from worldmodel.perception.maps import full_precision
 
 SAMPLED_CELLS = 72  # Per frame.
@@ -52,7 +51,7 @@ def grouping_loss(corrector: Corrector, grids: Grid, features: Tensor) -> Tensor
         features: Their cells' features (B, T, N, D).
     """
     with full_precision(features):
-        in_region = F.one_hot(grids.regions, MAX_REGIONS).float()
+        in_region = F.one_hot(grids.regions).float()
         members = in_region.mT * grids.mass[..., None, :]
         region_mass = members.sum(-1, keepdim=True)
         sample = _sample_cells(corrector, grids, features.float(), in_region, region_mass)

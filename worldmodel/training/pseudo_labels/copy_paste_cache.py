@@ -104,7 +104,9 @@ class CopyPasteSampler:
         """A frame's own owners (S, S). They are unknown where the foreground network and motion disagree."""
         regions = self.regions.read(clip, "regions")[frame]
         in_single_region = self.regions.read(clip, "single")[frame][regions]
-        owners = np.where(regions > 0, regions + CROWD * ~in_single_region, 0)
+        numbered = in_single_region & (regions < CROWD - MOST_PASTED)  # The pasted objects need numbers too.
+        crowds = CROWD + np.minimum(regions, UNKNOWN - CROWD - 1)
+        owners = np.where(numbered | (regions == 0), regions, crowds)
         is_still = self.motion.read(clip, "labels")[frame] == BACKGROUND
         owners[(regions > 0) == is_still] = UNKNOWN
         return owners.astype(np.uint8)

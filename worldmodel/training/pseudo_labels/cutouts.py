@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from worldmodel.perception.encoders.isee.regions import MAX_REGIONS
+from worldmodel.perception.encoders.isee.regions import region_count
 
 SMALLEST_CUTOUT = 50  # Pixels.
 MARGIN = 2  # Pixels round a cut-out's mask.
@@ -28,7 +28,7 @@ class Cutout(NamedTuple):
 
 def single_regions(regions: np.ndarray) -> np.ndarray:
     """Which (T, R) of a clip's regions (T, S, S) neither came of several nor will part into several."""
-    areas = _histograms(regions, MAX_REGIONS)
+    areas = _histograms(regions, region_count(regions))
     areas[:, 0] = 0
     links = _links(regions, areas)
     from_earlier = _object_counts(links, areas)

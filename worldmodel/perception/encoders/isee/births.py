@@ -10,7 +10,7 @@ from torch import Tensor
 
 from worldmodel.perception.encoders.isee.competition import Assignment, SlotCompetition
 from worldmodel.perception.encoders.isee.offsets import offset_affinity
-from worldmodel.perception.encoders.isee.regions import MAX_REGIONS
+from worldmodel.perception.encoders.isee.regions import region_count
 from worldmodel.perception.encoders.isee.state import State
 
 SEED_SHARE = 0.5  # The share of a cell's foreground that must be unexplained for a group to form round it.
@@ -39,7 +39,8 @@ class _UnexplainedCells:
         self._same_region = (regions[:, :, None] == regions[:, None]).float()
         self._same_object = torch.sigmoid(offset_affinity(offsets, offsets) - config.kin) * self._same_region
 
-        region_masses = grid.mass.new_zeros(len(regions), MAX_REGIONS).scatter_add(1, grid.regions, grid.mass)
+        region_masses = grid.mass.new_zeros(len(regions), region_count(grid.regions))
+        region_masses.scatter_add_(1, grid.regions, grid.mass)
         self._region_mass = region_masses.gather(1, regions)
         self._least_new = config.least_visible
         self._least_split = (config.split_share * self._region_mass.sqrt()).clamp(min=config.least_split)

@@ -11,7 +11,6 @@ from worldmodel.perception.encoders.isee.corrector import Corrector
 from worldmodel.perception.encoders.isee.grid import Grid
 from worldmodel.perception.encoders.isee.lifecycle import LifecycleConfig
 from worldmodel.perception.encoders.isee.offsets import consensus, offset_affinity
-from worldmodel.perception.encoders.isee.regions import MAX_REGIONS
 from worldmodel.perception.encoders.isee.state import State
 from worldmodel.slots import either
 
@@ -61,7 +60,7 @@ class SlotCompetition:
         self._appearance = appearance_grid.take_along_dim(self._indices[..., None], 1)
         self.keys = corrector.keys(self._appearance)
         self.mass = self.cells.mass[:, None]
-        self._in_region = F.one_hot(self.cells.regions, MAX_REGIONS).float()
+        self._in_region = F.one_hot(self.cells.regions).float()
 
     def attend(self, queries: Queries, state: State, taking_part: Tensor, unexplained: float) -> Assignment:
         """Share the cells among the slots. Each is kept to the region, and the instance in it, that it has most of.

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from worldmodel.perception.encoders.isee.regions import MAX_REGIONS
+from worldmodel.perception.encoders.isee.regions import region_count
 from worldmodel.perception.maps import SPLIT, coordinates, position_code
 
 LOG_SHIFT = 2.15  # Makes a scaled colour positive, with a floor that keeps noise in black from counting.
@@ -95,7 +95,8 @@ def _commonest_regions(regions: Tensor, side: int) -> Tensor:
     batch, size, _ = regions.shape
     row = torch.arange(size, device=regions.device) * side // size
     cell = row[:, None] * side + row
-    bins = (cell * MAX_REGIONS + regions).flatten(1)
-    counts = torch.zeros(batch, side * side * MAX_REGIONS, device=regions.device)
+    labels = region_count(regions)
+    bins = (cell * labels + regions).flatten(1)
+    counts = torch.zeros(batch, side * side * labels, device=regions.device)
     counts.scatter_add_(1, bins, (regions > 0).flatten(1).float())
-    return counts.view(batch, -1, MAX_REGIONS).argmax(-1)
+    return counts.view(batch, -1, labels).argmax(-1)

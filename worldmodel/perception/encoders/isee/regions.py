@@ -5,7 +5,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-MAX_REGIONS = 32
+from worldmodel.errors import WorldModelError
+
+MOST_OBJECTS = 255  # On one frame. A mask has one byte per pixel, and 0 is the background.
 SMALLEST_REGION = 8  # Pixels. Smaller regions are dropped.
 LARGEST_HOLE = 48  # Pixels. Holes up to this size are filled.
 DOUBTFUL, LIKELY, SURE = -1.0, 0.9, 2.6  # Grades of the foreground logit.
@@ -21,9 +23,22 @@ def connected_regions(logits: Tensor) -> Tensor:
     Returns:
         Each pixel's region (B, S, S), numbered from 1, the largest first. The background, specks and regions with no
         sure pixel have 0.
+
+    Raises:
+        WorldModelError: A frame has more than `MOST_OBJECTS` regions.
     """
     regions = np.stack([_ranked_regions(frame) for frame in logits.float().cpu().numpy()])
     return torch.from_numpy(regions).to(logits.device)
+
+
+def region_count(regions: Tensor | np.ndarray) -> int:
+    """The number of labels that these regions use, the background's included."""
+    return int(regions.max()) + 1
+
+
+def too_many_objects() -> WorldModelError:
+    """The error for a frame that needs more slots than there can be."""
+    return WorldModelError(f"a frame shows more than {MOST_OBJECTS} objects, which is the limit; crop the video")
 
 
 def _components(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -49,7 +64,9 @@ def _ranked_regions(logits: np.ndarray) -> np.ndarray:
     labels, areas = _components(_foreground_mask(logits))
     has_sure_pixel = np.isin(np.arange(1, len(areas) + 1), labels[logits >= SURE])
     areas = areas * has_sure_pixel
-    count = min(MAX_REGIONS - 1, int((areas >= SMALLEST_REGION).sum()))
+    count = int((areas >= SMALLEST_REGION).sum())
+    if count > MOST_OBJECTS:
+        raise too_many_objects()
     largest_first = np.argsort(-areas, kind="stable")[:count]
     rank = np.zeros(len(areas) + 1, np.int64)
     rank[largest_first + 1] = np.arange(1, count + 1)
