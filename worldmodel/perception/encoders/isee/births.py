@@ -1,7 +1,8 @@
 """The birth of slots on foreground that no slot explains.
 
 Unexplained cells are grouped greedily, the largest group first: a cell, with those of its region whose instance offsets
-agree with its own. A group goes to an unseen slot that looks like it, and otherwise to the slot that is least missed.
+agree with its own. Cells on the boundary between two objects mix their colours and offsets, so no slot explains them,
+but they alone are no object. A group goes to an unseen slot that looks like it, and otherwise to a free one.
 """
 
 import torch
@@ -16,6 +17,7 @@ from worldmodel.perception.encoders.isee.state import State
 SEED_SHARE = 0.5  # The share of a cell's foreground that must be unexplained for a group to form round it.
 NEGLIGIBLE = 0.02  # Cells with less unexplained foreground than this are left out.
 NEW_REGION_SHARE = 0.8  # A region counts as having no slot while this share of it is unexplained.
+REST = 24  # Frames for which a dead slot is passed over, if there is another.
 
 # Priorities for taking a group. Any slot that recalls it comes before a dead one, and that before a living one.
 DEAD_PRIORITY = 1e5
@@ -26,13 +28,14 @@ PRIORITY_PER_AFFINITY = 1e3
 class _UnexplainedCells:
     """The U cells that hold unexplained foreground, from which groups are taken one at a time."""
 
-    def __init__(self, unexplained: Tensor, competition: SlotCompetition) -> None:
+    def __init__(self, unexplained: Tensor, on_boundary: Tensor, competition: SlotCompetition) -> None:
         config = competition.config
         grid = competition.cells
         count = int((unexplained > NEGLIGIBLE).sum(-1).max().clamp(min=1))
         self.left, self.indices = unexplained.topk(count)
         self.keys = competition.keys.take_along_dim(self.indices[..., None], 1)
         self._mass = grid.mass.gather(1, self.indices)
+        self._off_boundary = ~on_boundary.gather(1, self.indices)
 
         offsets = grid.offsets.take_along_dim(self.indices[..., None], 1)
         regions = grid.regions.gather(1, self.indices)
@@ -42,17 +45,19 @@ class _UnexplainedCells:
         region_masses = grid.mass.new_zeros(len(regions), region_count(grid.regions))
         region_masses.scatter_add_(1, grid.regions, grid.mass)
         self._region_mass = region_masses.gather(1, regions)
-        self._least_new = config.least_visible
+        self._least_visible = config.least_visible
         self._least_split = (config.split_share * self._region_mass.sqrt()).clamp(min=config.least_split)
 
     def largest_group(self) -> tuple[Tensor, Tensor]:
         """Each clip's largest group, as attention (B, U), and whether (B,) it is large enough for a slot."""
         left_in_region = (self._same_region @ self.left[..., None])[..., 0]
         in_new_region = left_in_region > NEW_REGION_SHARE * self._region_mass
-        least_size = torch.where(in_new_region, self._least_new, self._least_split)
+        least_size = torch.where(in_new_region, self._least_visible, self._least_split)
 
         sizes = (self._same_object @ self.left[..., None])[..., 0]
-        eligible = (sizes > least_size) & (self.left > SEED_SHARE * self._mass)
+        sizes_off_boundary = (self._same_object @ (self.left * self._off_boundary)[..., None])[..., 0]
+        more_than_boundary = in_new_region | (sizes_off_boundary > self._least_visible)
+        eligible = (sizes > least_size) & more_than_boundary & (self.left > SEED_SHARE * self._mass)
         size, seed = (sizes * eligible).max(-1)
         clips = torch.arange(len(seed), device=seed.device)
         return self._same_object[clips, seed] * self.left, size > 0
@@ -77,7 +82,7 @@ def births(assignment: Assignment, state: State, competition: SlotCompetition) -
     if not (unexplained > SEED_SHARE * competition.cells.mass).any():
         return seeds, returned
 
-    cells = _UnexplainedCells(unexplained, competition)
+    cells = _UnexplainedCells(unexplained, competition.boundaries(assignment.shares), competition)
     vacancy = _vacancy(state) * ~assignment.visible
     slot_keys = corrector.keys(state.appearance)
     clips = torch.arange(len(seeds), device=seeds.device)
@@ -100,5 +105,10 @@ def births(assignment: Assignment, state: State, competition: SlotCompetition) -
 
 
 def _vacancy(state: State) -> Tensor:
-    """How readily (B, K) a slot is reused: a dead one first, then the one unseen longest for the time it was seen."""
-    return (state.idle + 1) / (state.seen + 1) + DEAD_PRIORITY * ~state.alive
+    """How readily (B, K) a slot is reused: a dead one first, then the one unseen longest for the time it was seen.
+
+    Dead slots that have rested tie, and the first is taken. So the parts of objects that have a slot for a moment do
+    not use up new numbers, however long the video is.
+    """
+    if_dead = DEAD_PRIORITY + state.idle.clamp(max=REST)
+    return torch.where(state.alive, (state.idle + 1) / (state.seen + 1), if_dead)

@@ -12,9 +12,11 @@ from worldmodel.perception.encoders.isee.grid import Grid
 from worldmodel.perception.encoders.isee.lifecycle import LifecycleConfig
 from worldmodel.perception.encoders.isee.offsets import consensus, offset_affinity
 from worldmodel.perception.encoders.isee.state import State
+from worldmodel.perception.maps import dilated
 from worldmodel.slots import either
 
 LONG_AWAY = 8  # Frames after which a lost slot needs all of `LifecycleConfig.rival`.
+OWNED = 0.15  # The attention from which a cell counts as a slot's, in telling which slots touch.
 NEVER = -1e4  # The logit of a slot that takes no part.
 
 
@@ -97,6 +99,16 @@ class SlotCompetition:
         """The objects' shares (B, K, N), with a cell that is half foreground counting in full. Slot 0 has none."""
         objects = shares[:, 1:] * (2 * self.mass).clamp(max=1)
         return F.pad(self.on_all_cells(objects), (0, 0, 1, 0))
+
+    def neighbourhoods(self, shares: Tensor) -> tuple[Tensor, Tensor]:
+        """The cells (B, K, N) that each slot owns, as 0 or 1; and those with the ring of cells round them."""
+        owned = (self.on_all_cells(shares * self.mass) > OWNED).float()
+        return owned, dilated(owned, 3)
+
+    def boundaries(self, shares: Tensor) -> Tensor:
+        """The foreground cells (B, M) that lie on or beside two objects."""
+        _, neighbourhoods = self.neighbourhoods(shares)
+        return neighbourhoods[:, 1:].sum(1).gather(1, self._indices) >= 2
 
     def _logits(self, queries: Queries, state: State) -> Tensor:
         """The attention logits (B, K, M). A slot that has lost its object looks everywhere, but only for its like."""

@@ -12,9 +12,8 @@ from torch import Tensor
 from worldmodel.perception.encoders.isee.competition import Assignment, Queries, SlotCompetition
 from worldmodel.perception.encoders.isee.offsets import consensus, offset_affinity
 from worldmodel.perception.encoders.isee.state import State
-from worldmodel.perception.maps import as_image, dilated
+from worldmodel.perception.maps import as_image
 
-OWNED = 0.15  # The attention from which a cell counts as a slot's, in telling which slots touch.
 TAKEN_OVER = 0.5  # The attention with which another slot has a slot's place.
 STRONGEST = 6.0  # The most that one frame's evidence counts, and the most that all earlier ones count against a merge.
 MOST_APART = 20  # The cap on the count of frames apart.
@@ -40,7 +39,7 @@ def merge(assignment: Assignment, queries: Queries, state: State, competition: S
     with torch.no_grad():
         attention = competition.on_all_cells(assignment.shares * competition.mass)
         evidence = _evidence(assignment, queries, competition)
-        touching, state = _gather_evidence(evidence, attention, assignment, state, competition)
+        touching, state = _gather_evidence(evidence, assignment, state, competition)
         never_apart = state.apart < competition.config.apart_frames
 
         slots = torch.arange(attention.shape[1], device=attention.device)
@@ -63,15 +62,15 @@ def _evidence(assignment: Assignment, queries: Queries, competition: SlotCompeti
 
 
 def _gather_evidence(
-    evidence: Tensor, attention: Tensor, assignment: Assignment, state: State, competition: SlotCompetition
+    evidence: Tensor, assignment: Assignment, state: State, competition: SlotCompetition
 ) -> tuple[Tensor, State]:
     """The pairs (B, K, K) that touch, and the state with this frame's evidence for and against each pair added."""
     config = competition.config
     objects = assignment.visible & ~state.is_background
     both_visible = objects[:, :, None] & objects[:, None]
     in_other_regions = both_visible & (assignment.region[:, :, None] != assignment.region[:, None])
-    owned = (attention > OWNED).float()
-    adjacent = dilated(owned, 3) @ owned.mT > 0
+    owned, neighbourhoods = competition.neighbourhoods(assignment.shares)
+    adjacent = neighbourhoods @ owned.mT > 0
     touching = both_visible & ~in_other_regions & adjacent
 
     # A frame counts as one apart for slots in different regions, and as half for those that only do not touch.
