@@ -4,11 +4,13 @@ from collections.abc import Iterable
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from worldmodel.dynamics import Dynamics
 from worldmodel.errors import WorldModelError
 from worldmodel.frames import MODEL_FPS, check_frames, check_size
+from worldmodel.perception.encoders.config import PerceptionConfig
 from worldmodel.slots import POSE, Slots
 from worldmodel.timing import Frame, Steps
 
@@ -60,6 +62,13 @@ def check_history(history: Slots, dynamics: Dynamics) -> None:
     width = history.appearance.shape[-1] + history.pose.shape[-1]
     if dynamics.slot_width not in (None, width):
         raise WorldModelError(f"the dynamics take slots of {dynamics.slot_width} values, not {width}")
+
+
+def for_added_slots(actions: Tensor, count: int) -> Tensor:
+    """Extend actions (N, H, 16, A), written for the usual number of slots, to a crowded clip's `count` with NaN."""
+    if actions.ndim == 4 and actions.is_floating_point() and actions.shape[2] == PerceptionConfig.slots < count:
+        return F.pad(actions, (0, 0, 0, count - actions.shape[2]), value=torch.nan)
+    return actions
 
 
 def check_actions(actions: Tensor, history: Slots, dynamics: Dynamics) -> None:

@@ -34,7 +34,7 @@ from worldmodel.perception.permanence.walker import Walker
 from worldmodel.perception.tracker import Observation, Tracker
 from worldmodel.planners import Planner
 from worldmodel.results import Future, Plan, Tracks
-from worldmodel.slots import Slots, from_pixels, object_slots
+from worldmodel.slots import Slots, from_pixels, object_slots, stack_padded
 from worldmodel.streaming import stream_tracks
 from worldmodel.timing import Steps
 
@@ -190,6 +190,7 @@ class WorldModel(nn.Module):
             raise WorldModelError(f"a rollout takes 1 to {LONGEST_HORIZON} steps, those of slow motion included")
         if actions is None:
             actions = history.pose.new_full((batch, horizon, count, dynamics.action_width), math.nan)
+        actions = inputs.for_added_slots(actions, count)
         inputs.check_actions(actions, history, dynamics)
 
         driven = ~actions.isnan().any(-1).all(1)
@@ -211,7 +212,8 @@ class WorldModel(nn.Module):
             slots = inputs.one_clip(clip)[-CONTEXT:].to(self.device)
             is_object = (slots.visible | slots.held) & object_slots(slots.shape[-1], self.device)
             masks = torch.stack([self.decoder.masks(slots[index]).byte() for index in range(len(slots))])
-            return Observation(slots, masks, is_object, slots.centres, torch.ones_like(slots.centres))
+            evidence = torch.ones_like(slots.centres)
+            return Observation(slots, masks, is_object, slots.centres, evidence, torch.zeros_like(is_object).long())
 
         frames = check_frames(np.asanyarray(clip))[-CONTEXT:]
         seen = self.tracker().observe(inputs.as_clips(frames[None]))[0]
@@ -229,7 +231,7 @@ class WorldModel(nn.Module):
     def track(self, frames: np.ndarray, fps: float | None = None) -> Tracks:
         """Find the objects of a clip, and follow them through occlusions. `fps` is as in `stream`."""
         rows = [tracks for _, tracks in self.stream(inputs.timed_frames(frames), fps)]
-        return Tracks(*map(np.stack, zip(*rows, strict=True)))
+        return Tracks(*map(stack_padded, zip(*rows, strict=True)))
 
     def _at_even_times(self, seen: Observation, fps: float | None, step_seconds: float) -> Slots:
         """A clip's slots, one step of the dynamics apart. Frames that came with no times are at `fps`."""

@@ -11,7 +11,7 @@ from worldmodel.slots import Slots, to_pixels
 
 
 class Tracks(NamedTuple):
-    """The objects on every frame of a video."""
+    """The objects on every frame of a video. K grows with their number, so a stream's later rows may be longer."""
 
     masks: np.ndarray  # (T, H, W) at the input's size: the slot of each pixel, 0 for the background
     centres: np.ndarray  # (T, K, 2) in input pixels, also while hidden
@@ -19,6 +19,7 @@ class Tracks(NamedTuple):
     is_object: np.ndarray  # (T, K)
     evidence: np.ndarray  # (T, K, 2): TEN's global and local evidence, each over its running maximum
     times: np.ndarray  # (T,), in seconds since the first frame
+    reuses: np.ndarray  # (T, K): how many other objects the slot has stood for; 0 until a video has shown 255
 
 
 class Future(NamedTuple):

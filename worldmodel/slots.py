@@ -12,10 +12,11 @@ The orientation is an angle in radians, from any fixed start. `worldmodel.percep
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -212,3 +213,30 @@ def to_pixels(points: Tensor, width: int, height: int) -> Tensor:
 def from_pixels(points: Tensor, width: int, height: int) -> Tensor:
     """Convert x, y in pixels into coordinates from -1 to 1."""
     return (points + 0.5) * 2 / points.new_tensor([width, height]) - 1
+
+
+def pad_slots(values: Tensor, count: int, dim: int) -> Tensor:
+    """Return values with zeros added along their slot axis `dim`, so that there are `count` slots."""
+    if values.shape[dim] == count:
+        return values
+    shape = list(values.shape)
+    shape[dim] = count - shape[dim]
+    return torch.cat([values, values.new_zeros(shape)], dim)
+
+
+def pad_to(array: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """Return an array with zeros added at the end of each axis, so that it has this shape."""
+    if array.shape == tuple(shape):
+        return array
+    return np.pad(array, [(0, wanted - size) for wanted, size in zip(shape, array.shape, strict=True)])
+
+
+def largest_shape(shapes: Iterable[tuple[int, ...]]) -> tuple[int, ...]:
+    """Return the least shape that holds each of these."""
+    return tuple(map(max, zip(*shapes, strict=True)))
+
+
+def stack_padded(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """Stack arrays that may differ in their number of slots. Those with fewer get zeros for the others."""
+    shape = largest_shape(array.shape for array in arrays)
+    return np.stack([pad_to(array, shape) for array in arrays])

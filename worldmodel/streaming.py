@@ -49,7 +49,7 @@ def _step_tracks(seen: Observation, time: float) -> Tracks:
     """The tracks of one step (K,), with its masks still at the encoder's size."""
     parts = (seen.masks, to_pixels(seen.centres, *seen.input_size), seen.slots.held, seen.is_object, seen.evidence)
     masks, centres, held, is_object, evidence = (part.cpu().numpy() for part in parts)
-    return Tracks(masks, centres, held, is_object, evidence, np.array(time))
+    return Tracks(masks, centres, held, is_object, evidence, np.array(time), seen.reuses.cpu().numpy())
 
 
 def _between(earlier: Tracks, later: Tracks, time: float, width: int, height: int) -> Tracks:
@@ -58,7 +58,7 @@ def _between(earlier: Tracks, later: Tracks, time: float, width: int, height: in
     part = 1 - float(later.times - time) / interval if interval else 1
     near = earlier if part <= 0.5 else later
 
-    followed = (earlier.is_object & later.is_object)[:, None]
+    followed = (earlier.is_object & later.is_object & (earlier.reuses == later.reuses))[:, None]
     centres = np.where(followed, earlier.centres + part * (later.centres - earlier.centres), near.centres)
     shifts = (centres - near.centres) * ~(earlier.held | later.held)[:, None]
     return near._replace(masks=enlarge(near.masks, width, height, shifts), centres=centres, times=np.array(time))
@@ -93,13 +93,16 @@ def stream_tracks(
     tracker: Tracker, frames: Iterable[np.ndarray], fps: float | None
 ) -> Iterator[tuple[np.ndarray, Tracks]]:
     """Yield each frame with its tracks, which have no time axis. `fps` is as in `timing.with_times`."""
-    earlier = None
+    last_step = None
     for runs in _batches(frames, fps):
         steps = np.stack([run[-1][1] for run in runs])
         seen = tracker.observe(torch.from_numpy(np.asarray(steps))[None])[0]
         seen = replace(seen, input_size=input_size(runs[0][0][1]))
         for index, run in enumerate(runs):
-            later = _step_tracks(seen[index], run[-1][0])
+            step = (seen[index], run[-1][0])
+            last_seen, last_time = last_step or step
+            earlier = _step_tracks(last_seen.with_slots(seen.slots.shape[-1]), last_time)
+            later = _step_tracks(*step)
             for time, frame in run:
-                yield frame, _between(earlier or later, later, time, *seen.input_size)
-            earlier = later
+                yield frame, _between(earlier, later, time, *seen.input_size)
+            last_step = step

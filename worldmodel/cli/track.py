@@ -5,6 +5,7 @@ from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
+from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
@@ -17,6 +18,7 @@ from worldmodel.evaluation.summary import summarise
 from worldmodel.files import atomic
 from worldmodel.frames import MODEL_FPS
 from worldmodel.model import WorldModel
+from worldmodel.results import Tracks
 from worldmodel.settings import Settings, load_settings
 from worldmodel.viz.evidence import EvidencePlot
 from worldmodel.viz.report import Report
@@ -27,13 +29,27 @@ FILES = ("tracks.npz", "tracks.mp4", "evidence.png")
 LONGEST_SIDE = 1280  # Larger frames are shrunk as they are read. The tracks keep the input's size.
 
 
+class Identity(NamedTuple):
+    """An object: its slot, and how many other objects had that slot before it."""
+
+    slot: int
+    reuses: int
+
+    def __str__(self) -> str:
+        return f"slot {self.slot}" + (f", object {self.reuses + 1}" if self.reuses else "")
+
+
+def _identities(tracks: Tracks, chosen: np.ndarray) -> list[Identity]:
+    return [Identity(int(slot), int(tracks.reuses[slot])) for slot in np.flatnonzero(chosen)]
+
+
 def _track(
     arguments: Namespace, settings: Settings, model: WorldModel, frames: Iterable[np.ndarray], fps: float
 ) -> None:
     check_out(arguments)
     tracked = model.stream(frames, fps)
     arrays, video, picture = (arguments.out / name for name in FILES)
-    paint, plot, objects, held = TrackPainter(), EvidencePlot(), Counter[int](), Counter[int]()
+    paint, plot, objects, held = TrackPainter(), EvidencePlot(), Counter[Identity](), Counter[Identity]()
     began, count = time.perf_counter(), 0
 
     def pages() -> Iterator[np.ndarray]:
@@ -41,8 +57,8 @@ def _track(
         for frame, tracks in tqdm(tracked, "track", unit="frame"):
             add(tracks._asdict())
             plot.add(tracks)
-            objects.update(np.flatnonzero(tracks.is_object).tolist())
-            held.update(np.flatnonzero(tracks.held).tolist())
+            objects.update(_identities(tracks, tracks.is_object))
+            held.update(_identities(tracks, tracks.held))
             count += 1
             yield paint(frame, tracks)
         set_aside(arguments.out, *FILES)  # Only now that the whole video has been read.
@@ -51,12 +67,10 @@ def _track(
         write_video(video, pages(), fps)
     with atomic(picture) as partial:
         plot.draw(fps, settings.permanence.evidence).save(partial)
-    slots = [{"slot": slot, "frames": objects[slot], "frames_held": held[slot]} for slot in sorted(objects)]
+    slots = [{"slot": one.slot, "frames": objects[one], "frames_held": held[one]} for one in sorted(objects)]
     result = {"frames": count, "fps": fps, "seconds": time.perf_counter() - began}
     figures = {"Video": summarise([result | {"objects": len(objects)}])}
-    figures["Frames on which each object is hidden"] = summarise(
-        [{f"slot {slot}": held[slot] for slot in sorted(objects)}]
-    )
+    figures["Frames on which each object is hidden"] = summarise([{str(one): held[one] for one in sorted(objects)}])
     report = Report(video, {"Each slot's evidence": picture.read_bytes()}, figures)
     write_result(arguments, settings, result | {"slots": slots}, report)
     print(f"{len(objects)} objects in {count} frames; {len(held)} hidden at some time")

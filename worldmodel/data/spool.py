@@ -1,7 +1,7 @@
 """Writing an `.npz` file row by row, when its arrays would not fit in memory and their length is not yet known."""
 
 import gzip
-import shutil
+import math
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -12,23 +12,25 @@ from typing import IO
 import numpy as np
 
 from worldmodel.files import atomic
+from worldmodel.slots import largest_shape, pad_to
 
 COMPRESSION_LEVEL = 1  # The fastest.
 
 
 class _GrowingArray:
-    """An array whose rows wait, compressed, in a temporary file."""
+    """An array whose rows wait, compressed, in a temporary file. Smaller rows are padded to the largest."""
 
     def __init__(self, file: IO[bytes], first_row: np.ndarray) -> None:
         self._file = file
         self._rows = gzip.GzipFile("", "wb", COMPRESSION_LEVEL, file)
         self._dtype = first_row.dtype
-        self._row_shape = first_row.shape
-        self._length = 0
+        self._runs = [(first_row.shape, 0)]  # Each shape of row in turn, with how many rows had it.
 
     def append(self, row: np.ndarray) -> None:
         self._rows.write(row.tobytes())
-        self._length += 1
+        if row.shape != self._runs[-1][0]:
+            self._runs.append((row.shape, 0))
+        self._runs[-1] = (row.shape, self._runs[-1][1] + 1)
 
     def close(self) -> None:
         self._rows.close()
@@ -36,11 +38,16 @@ class _GrowingArray:
     def write_npy(self, target: IO[bytes]) -> None:
         """Write all the rows in NumPy's format. No more can be added."""
         self.close()
-        header = {"descr": self._dtype.str, "fortran_order": False, "shape": (self._length, *self._row_shape)}
+        shapes, lengths = zip(*self._runs, strict=True)
+        row_shape = largest_shape(shapes)
+        header = {"descr": self._dtype.str, "fortran_order": False, "shape": (sum(lengths), *row_shape)}
         np.lib.format.write_array_header_1_0(target, header)
         self._file.seek(0)
         with gzip.open(self._file) as rows:
-            shutil.copyfileobj(rows, target)
+            for shape, length in self._runs:
+                for _ in range(length):
+                    row = np.frombuffer(rows.read(math.prod(shape) * self._dtype.itemsize), self._dtype)
+                    target.write(pad_to(row.reshape(shape), row_shape).tobytes())
 
 
 @contextmanager

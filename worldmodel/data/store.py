@@ -8,6 +8,7 @@ import numpy as np
 
 from worldmodel.errors import WorldModelError
 from worldmodel.files import atomic, claim, read_json
+from worldmodel.slots import largest_shape
 
 FORMAT = 1
 FIELDS = {
@@ -62,6 +63,10 @@ class Store:
             return np.load(self._path(clip, field), mmap_mode="r")
         except (OSError, ValueError, EOFError) as error:
             raise WorldModelError(f"cannot read {self._path(clip, field)}: {error}") from error
+
+    def frame_shape(self, field: str) -> tuple[int, ...]:
+        """The least shape that holds a frame of this field from any clip. Clips may differ in their number of slots."""
+        return largest_shape(self.read(clip, field).shape[1:] for clip in self.clips())
 
     def length(self, clip: str) -> int:
         return len(self.read(clip, self.fields[-1]))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from worldmodel.perception.encoders.base import SlotEncoder, Step, Whereabouts
 from worldmodel.perception.permanence import PermanenceConfig
 from worldmodel.perception.permanence.occlusion import OcclusionTracker
 from worldmodel.perception.permanence.walker import Walker
-from worldmodel.slots import Slots
+from worldmodel.slots import Slots, pad_slots
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Observation:
         is_object: (..., K). The slot stands for an object, visible or held; not the background, a speck or nothing.
         centres: (..., K, 2), each object's centre, hidden or not.
         evidence: (..., K, 2), TEN's global and local evidence, each over its reference.
+        reuses: (..., K), how many other objects each slot has stood for. It is 0 until slots run out.
         input_size: The width and height of the frames before they were stretched.
         times: (T,) in seconds, for one clip whose frames came with times.
         last_frame: (H, W, 3) of the first clip, with which a goal image is compared.
@@ -36,6 +38,7 @@ class Observation:
     is_object: Tensor
     centres: Tensor
     evidence: Tensor
+    reuses: Tensor
     input_size: tuple[int, int] = (MASK_SIZE, MASK_SIZE)
     times: np.ndarray | None = None
     last_frame: Tensor | None = None
@@ -44,22 +47,31 @@ class Observation:
         return len(self.masks)
 
     def __getitem__(self, index: Any) -> "Observation":
-        tensors = (self.masks, self.is_object, self.centres, self.evidence)
-        masks, is_object, centres, evidence = (tensor[index] for tensor in tensors)
+        tensors = (self.masks, self.is_object, self.centres, self.evidence, self.reuses)
+        masks, is_object, centres, evidence, reuses = (tensor[index] for tensor in tensors)
         times = self.times[index] if self.times is not None and isinstance(index, slice) else None
         return Observation(
-            self.slots[index], masks, is_object, centres, evidence, self.input_size, times, self.last_frame
+            self.slots[index], masks, is_object, centres, evidence, reuses, self.input_size, times, self.last_frame
         )
+
+    def with_slots(self, count: int) -> "Observation":
+        """Return the observation with unused slots added, to make this many. An encoder may add slots as it goes."""
+        axis = len(self.slots.shape) - 1
+        pad = partial(pad_slots, count=count, dim=axis)
+        tensors = {name: pad(getattr(self, name)) for name in ("is_object", "centres", "evidence", "reuses")}
+        return replace(self, slots=self.slots.map(pad), **tensors)
 
     @staticmethod
     def stack(frames: list["Observation"], dim: int) -> "Observation":
-        """Join observations along a new axis."""
+        """Join observations (B, K) along a new axis. Those with fewer slots than the last get unused ones."""
+        frames = [frame.with_slots(frames[-1].slots.shape[-1]) for frame in frames]
         return Observation(
             Slots.stack([frame.slots for frame in frames], dim),
             torch.stack([frame.masks for frame in frames], dim),
             torch.stack([frame.is_object for frame in frames], dim),
             torch.stack([frame.centres for frame in frames], dim),
             torch.stack([frame.evidence for frame in frames], dim),
+            torch.stack([frame.reuses for frame in frames], dim),
         )
 
 
@@ -116,7 +128,9 @@ class Tracker:
         """Report (B, K) on each embedded frame in turn."""
         for frame in frames:
             step, whereabouts, evidence = self.advance(frame)
-            yield Observation(*self.encoder.readout(step, frame, whereabouts), evidence)
+            slots, masks, is_object, centres, reuses = self.encoder.readout(step, frame, whereabouts)
+            reuses = torch.zeros_like(is_object, dtype=torch.long) if reuses is None else reuses
+            yield Observation(slots, masks, is_object, centres, evidence, reuses)
 
     def follow(self, frames: Iterable[Any]) -> Observation:
         """Report (B, T, K) on the next frames, as the encoder's `embed` or `embed_features` gives them."""

@@ -1,6 +1,7 @@
 """Random runs of consecutive frames from a cache."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor
 
 from worldmodel.data.store import Store
 from worldmodel.errors import WorldModelError
+from worldmodel.slots import pad_to
 
 Picks = Sequence[tuple[str, int]]  # Clips, each with a first frame.
 
@@ -24,13 +26,16 @@ class Windows:
         check_length(store, length)
         self.store, self.length, self.clips = store, length, store.clips()
         self.starts = (np.array([store.length(clip) for clip in self.clips]) - length + 1).clip(0)
+        self._frame_shape = cache(store.frame_shape)
 
     def pick(self, rng: np.random.Generator, size: int) -> Picks:
         chosen = rng.choice(len(self.clips), size, p=self.starts / self.starts.sum())
         return [(self.clips[c], int(t)) for c, t in zip(chosen, rng.integers(self.starts[chosen]), strict=True)]
 
     def read(self, picks: Picks, field: str) -> Tensor:
-        return torch.from_numpy(np.stack([self.store.read(clip, field)[t : t + self.length] for clip, t in picks]))
+        shape = (self.length, *self._frame_shape(field))
+        runs = [self.store.read(clip, field)[t : t + self.length] for clip, t in picks]
+        return torch.from_numpy(np.stack([pad_to(run, shape) for run in runs]))
 
     def draw(self, rng: np.random.Generator, size: int, rows: slice = slice(None)) -> list[Tensor]:
         """One tensor (size, length, ...) per field of the cache, or only these rows of it."""

@@ -5,6 +5,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from worldmodel.perception.permanence.ten import EvidenceConfig
 from worldmodel.results import Tracks
+from worldmodel.slots import stack_padded
 from worldmodel.viz.drawing import INK, PALETTE, PAPER
 
 WIDTH, ROW, LEFT, TOP, FOOT = 900, 64, 64, 34, 30
@@ -27,7 +28,7 @@ class EvidencePlot:
         self._frames += 1
 
     def draw(self, fps: float, config: EvidenceConfig) -> Image.Image:
-        samples = np.stack(self._samples)
+        samples = stack_padded(self._samples)
         slots = np.flatnonzero(samples[..., 3].any(0))
         page = Image.new("RGB", (LEFT + WIDTH + 24, TOP + ROW * len(slots) + FOOT), PAPER)
         pen, font = ImageDraw.Draw(page), ImageFont.load_default(13)

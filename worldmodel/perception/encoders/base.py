@@ -55,6 +55,7 @@ class Readout(NamedTuple):
     masks: Tensor  # (B, S, S) uint8, the slot of each pixel
     is_object: Tensor  # (B, K): the slot stands for an object, visible or held; not the background, a speck or nothing
     centres: Tensor  # (B, K, 2), each object's centre, hidden or not
+    reuses: Tensor | None = None  # (B, K): how many other objects each slot has stood for, if slots are reused
 
 
 class Trajectory(NamedTuple):

@@ -20,7 +20,7 @@ class PerceptionConfig:
     backbone: BackboneConfig = field(default_factory=BackboneConfig)
     backbone_width: int = 384
     appearance_width: int = 60
-    slots: int = 16  # The background included.
+    slots: int = 16  # The background included. The compact form adds more while it tracks, if it needs them.
     decoder_width: int = 96
     position_rank: int = 32  # Position directions that the reducer projects out; 0 keeps the stock features.
     feature_width: int = 128  # After the reducer.

@@ -10,16 +10,19 @@ from torch import Tensor
 from worldmodel.perception.maps import as_image
 from worldmodel.perception.permanence import ten
 from worldmodel.perception.permanence.config import PermanenceConfig
-from worldmodel.perception.permanence.hypotheses import WALKED
+from worldmodel.perception.permanence.hypotheses import RIDING, WALKED, Hypotheses
 from worldmodel.perception.permanence.inputs import WalkerInput
 from worldmodel.perception.permanence.ten import GLOBAL, TENState
 from worldmodel.perception.permanence.walker import RESTART, Walker, Walks
+from worldmodel.slots import pad_slots
 
 COVERED = 0.4  # The share of a cell that other slots must fill.
 
 
 class OcclusionTracker:
     """Follows one batch of clips. On each frame, call `hold`, `settle` and then `walk`.
+
+    An encoder may add slots after `hold`. They must be marked as new.
 
     Attributes:
         evidence: TEN's state.
@@ -51,6 +54,8 @@ class OcclusionTracker:
 
     def settle(self, attention: Tensor, new: Tensor, alone: Tensor) -> TENState:
         """Finish TEN's step with the frame's last attention, and return its state. `ten.commit` has the arguments."""
+        if self.evidence is not None and attention.shape[1] > self.evidence.held.shape[1]:
+            self._grow(attention.shape[1])
         state = self.evidence or TENState.initial(attention)
         self.evidence = ten.commit(state, attention, new, alone, self.config.evidence)
         self.hidden = self.evidence.held & (self.evidence.ratios[..., GLOBAL] < self.config.evidence.hold)
@@ -67,15 +72,36 @@ class OcclusionTracker:
 
         self.walks = self._advance_walks(self.walker, before, now)
         if before is not None:
-            hypotheses = self.walks.hypotheses
-            walked = hypotheses.best() if self.config.guesses else hypotheses.positions[:, :, WALKED]
-            self._centres = walked.where(self.hidden[..., None], now.centres)
+            hypotheses = Hypotheses(*(part[self.hidden] for part in self.walks.hypotheses))
+            walked = hypotheses.best() if self.config.guesses else hypotheses.positions[:, WALKED]
+            self._centres = now.centres.index_put((self.hidden,), walked)
             self._place_departed(before, now)
         return self._centres
 
     def covered(self) -> Tensor:
         """Return whether (B, K) another slot's object lies at each slot's centre."""
         return self._others_at(self._centres) > COVERED
+
+    def _grow(self, count: int) -> None:
+        """Add blank history for the slots that the encoder has added."""
+
+        def padded(values: Tensor) -> Tensor:
+            return pad_slots(values, count, dim=1) if values.ndim else values
+
+        if self.evidence is not None:
+            self.evidence = TENState(*map(padded, self.evidence))
+        if self.inputs is not None:
+            features, points, *per_slot = self.inputs
+            self.inputs = WalkerInput(features, points, *map(padded, per_slot))
+        if self.walks is not None:
+            weights, positions, velocity = map(padded, self.walks.hypotheses)
+            hypotheses = Hypotheses(
+                pad_slots(weights, RIDING + count, dim=2), pad_slots(positions, RIDING + count, dim=2), velocity
+            )
+            self.walks = Walks(padded(self.walks.distribution), padded(self.walks.offset), hypotheses)
+        self._centres = padded(self._centres)
+        self._streak = padded(self._streak)
+        self._departed = padded(self._departed)
 
     def _advance_walks(self, walker: Walker, before: WalkerInput | None, now: WalkerInput) -> Walks:
         batch, count = now.new.shape
@@ -87,7 +113,8 @@ class OcclusionTracker:
         begun = walker.begin(slots, now, now)
         if before is None or self.walks is None:
             return begun
-        continued = walker(self.walks, self._streak >= RESTART, slots, (before, now), (earlier, self._embedding))
+        restart = (self._streak >= RESTART) | now.new
+        continued = walker(self.walks, restart, slots, (before, now), (earlier, self._embedding))
         return begun.where(now.new, continued)
 
     def _place_departed(self, before: WalkerInput, now: WalkerInput) -> None:

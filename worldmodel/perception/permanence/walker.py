@@ -118,6 +118,11 @@ class Walker(nn.Module):
         distribution = torch.stack([member(own, earlier, later) for member, own, earlier, later in per_member], 2)
         walked = mean_near_mode(distribution.detach().mean(2), now.points) + offset
 
-        hypotheses = self.guesser(walks.hypotheses, walked, slots, before, now)
+        # A walk's hypotheses cost the square of the number of slots, so those that restart in every clip are skipped.
+        (going_on,) = (~restart).any(0).nonzero(as_tuple=True)
+        earlier = Hypotheses(*(part[:, going_on] for part in walks.hypotheses))
+        advanced = self.guesser(earlier, walked[:, going_on], slots[:, going_on], before, now)
+        pairs = zip(walks.hypotheses, advanced, strict=True)
+        hypotheses = Hypotheses(*(part.index_copy(1, going_on, new_part) for part, new_part in pairs))
         continued = Walks(distribution, offset, hypotheses)
         return continued._replace(hypotheses=restarted.hypotheses).where(restart, continued)

@@ -20,6 +20,7 @@ from worldmodel.perception.permanence.inputs import WalkerInput
 from worldmodel.perception.permanence.occlusion import OcclusionTracker
 from worldmodel.perception.permanence.walker import Walker, Walks
 from worldmodel.schema import as_record
+from worldmodel.slots import stack_padded
 from worldmodel.training.config import Schedule, WalkerLoss
 from worldmodel.training.loop import Objective, fit
 from worldmodel.training.pseudo_labels.occlusions import PSEUDO, REAL, OcclusionBatches
@@ -35,7 +36,12 @@ def record_inputs(occlusions: OcclusionTracker, steps: Iterable[object]) -> dict
         steps: An iterator that advances that tracker by one frame for each item.
     """
     frames = [occlusions.inputs or () for _ in steps]
-    clip = WalkerInput(*(torch.cat(parts).cpu() for parts in zip(*frames, strict=True)))
+    clip = WalkerInput(
+        *(
+            torch.from_numpy(stack_padded([part[0].cpu().numpy() for part in parts]))
+            for parts in zip(*frames, strict=True)
+        )
+    )
     clip = clip._replace(features=clip.features.half(), masks=clip.masks.half())
     return {name: part.numpy() for name, part in zip(FIELDS["glances"], clip, strict=True)}
 

@@ -15,6 +15,7 @@ from worldmodel.data.store import Store
 from worldmodel.perception.maps import to_patches
 from worldmodel.perception.permanence.inputs import WalkerInput
 from worldmodel.perception.permanence.walker import RESTART
+from worldmodel.slots import stack_padded
 from worldmodel.training.config import WalkerLoss
 
 NONE, REAL, PSEUDO = range(3)  # The kinds of occlusion. NONE pads a batch.
@@ -93,7 +94,9 @@ class OcclusionBatches:
     def __call__(self, rng: Generator, size: int) -> list[Tensor]:
         """Return the fields of `WalkerInput` (B, T, ...), and then occlusions (B, W, 4) with their kind last."""
         samples = [self._sample(rng) for _ in range(size)]
-        return [torch.stack(parts) for parts in zip(*samples, strict=True)]
+        return [
+            torch.from_numpy(stack_padded([part.numpy() for part in parts])) for parts in zip(*samples, strict=True)
+        ]
 
     def _sample(self, rng: Generator) -> list[Tensor]:
         index = int(rng.choice(len(self.clips), p=self.lengths / self.lengths.sum()))

@@ -13,7 +13,7 @@ from worldmodel.perception.encoders.isee.lifecycle import LifecycleConfig
 from worldmodel.perception.encoders.isee.offsets import consensus, offset_affinity
 from worldmodel.perception.encoders.isee.state import State
 from worldmodel.perception.maps import dilated
-from worldmodel.slots import either
+from worldmodel.slots import either, pad_slots
 
 LONG_AWAY = 8  # Frames after which a lost slot needs all of `LifecycleConfig.rival`.
 OWNED = 0.15  # The attention from which a cell counts as a slot's, in telling which slots touch.
@@ -28,6 +28,10 @@ class Queries(NamedTuple):
     visible: Tensor  # (B, K): it found something when it last attended
     held: Tensor  # (B, K): TEN takes its object to be hidden
     lost: Tensor  # (B, K): it is held or was out of sight, so its pose says little
+
+    def grown(self, count: int) -> "Queries":
+        """The queries with blank ones added, to make this many."""
+        return Queries(*(pad_slots(part, count, dim=1) for part in self))
 
 
 class Assignment(NamedTuple):

@@ -19,10 +19,11 @@ from worldmodel.perception.encoders.base import (
 )
 from worldmodel.perception.encoders.config import PerceptionConfig
 from worldmodel.perception.encoders.features import CHUNK, FeatureEncoder
+from worldmodel.perception.encoders.isee.cuts import SceneMemory, View, after_cut, follow_cuts, objects_were_replaced
 from worldmodel.perception.encoders.isee.decoder import ISEEDecoder
 from worldmodel.perception.encoders.isee.foreground import ForegroundNet
 from worldmodel.perception.encoders.isee.grid import Grid, make_grid
-from worldmodel.perception.encoders.isee.objectness import PixelChanges, judge_slots
+from worldmodel.perception.encoders.isee.objectness import PixelChanges, judge_slots, overdue
 from worldmodel.perception.encoders.isee.refine import refine
 from worldmodel.perception.encoders.isee.regions import connected_regions
 from worldmodel.perception.encoders.isee.slot_module import SlotModule, trajectory
@@ -31,7 +32,7 @@ from worldmodel.perception.encoders.reducer import Reducer
 from worldmodel.perception.encoders.transition import BACKWARD
 from worldmodel.perception.maps import as_image, coordinates, to_cells, to_patches
 from worldmodel.perception.permanence.inputs import WalkerInput
-from worldmodel.slots import Slots, centres, extents, object_slots
+from worldmodel.slots import Slots, centres, extents, object_slots, pad_slots
 
 EMPTY_CELL = 0.01  # The weight of a cell with no foreground, in the walker's means over a patch.
 KEY_DISTANCE = 1.6  # Between the unit keys of two appearances, beyond which they are different objects.
@@ -52,6 +53,7 @@ class ClipState(NamedTuple):
     slots: State
     attention: Tensor | None = None  # (B, K, N), of the last frame
     changes: PixelChanges | None = None
+    scenes: SceneMemory | None = None
 
 
 @ENCODERS.register("compact", PerceptionConfig)
@@ -100,16 +102,26 @@ class ISEEEncoder(FeatureEncoder):
         return ClipState(self.slot_module.start(batch))
 
     def step(self, state: ClipState, frame: Frame, hold: Hold) -> Step:
-        """Run the slot module on one frame."""
+        """Run the slot module on one frame, and retire the slots whose objects are gone. Slots are added as needed."""
         grid = frame.grid
-        appearance_grid = self.slot_module.corrector.embed(to_cells(grid.features), grid.colour)
-        result = self.slot_module.step([state.slots], grid, [appearance_grid], hold=hold)
-        updated = result.state
+        view = View(grid.features.detach(), frame.pixels)
+        scenes, before, cut = follow_cuts(state.scenes or SceneMemory.first(view, state.slots), view, state.slots)
 
-        changes = (state.changes or PixelChanges.first(frame.pixels)).including(frame.pixels)
+        appearance_grid = self.slot_module.corrector.embed(to_cells(grid.features), grid.colour)
+        result = self.slot_module.step([before], grid, [appearance_grid], hold=hold, may_grow=True)
+        updated = result.state.retiring(overdue(result.state))
+        if state.attention is not None:
+            replaced = objects_were_replaced(before, state.attention, updated, result.attention)
+            updated = after_cut(updated, replaced, gone=~updated.visible)
+            cut = cut | replaced
+
+        changes = (state.changes or PixelChanges.first(frame.pixels)).including(frame.pixels, cut)
         walker_input = _walker_input(updated, result.attention, grid, appearance_grid)
+        # TEN and the walker start afresh with a slot that comes out of retirement.
+        was_retired = pad_slots(before.retired, updated.retired.shape[1], dim=1)
+        walker_input = walker_input._replace(new=walker_input.new | was_retired)
         return Step(
-            ClipState(updated, result.attention, changes),
+            ClipState(updated, result.attention, changes, scenes),
             Slots(updated.appearance, updated.pose, updated.visible, updated.held),
             OcclusionCues(result.presence, result.isolated, walker_input),
         )
@@ -131,7 +143,7 @@ class ISEEEncoder(FeatureEncoder):
         background = ~object_slots(pose.shape[1], pose.device)
         slots = Slots(state.appearance, pose, verdict.shows | background, verdict.held)
         located = whereabouts.centres.where(whereabouts.hidden[..., None], slots.centres)
-        return Readout(slots, masks.byte(), verdict.is_object, located)
+        return Readout(slots, masks.byte(), verdict.is_object, located, state.reuses)
 
     def descriptors(self, appearance: Tensor) -> Tensor:
         """The keys with which slots search for their objects."""
@@ -178,5 +190,5 @@ def _walker_input(state: State, attention: Tensor, grid: Grid, appearance_grid: 
         extents=extents(state.pose),
         visible=objects,
         updated=objects & ~state.held,
-        new=((state.seen <= 1) & state.visible) | ~state.alive,
+        new=((state.seen <= 1) & state.visible) | ~state.in_scene,
     )

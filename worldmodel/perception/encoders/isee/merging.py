@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from worldmodel.perception.encoders.isee.births import grown_count
 from worldmodel.perception.encoders.isee.competition import Assignment, Queries, SlotCompetition
 from worldmodel.perception.encoders.isee.offsets import consensus, offset_affinity
 from worldmodel.perception.encoders.isee.state import State
@@ -50,6 +51,33 @@ def merge(assignment: Assignment, queries: Queries, state: State, competition: S
     shares = F.one_hot(receiver, len(slots)).float().mT @ assignment.shares
     assignment = assignment._replace(shares=shares, visible=assignment.visible & kept)
     return Merged(assignment, queries.held & kept, state._replace(alive=state.alive & kept))
+
+
+def compacted(merged: Merged, count: int) -> Merged:
+    """Move the slots that this frame added beyond `count` into those that merging has freed, and drop the spare ones.
+
+    So the number of slots grows only for objects, and not for parts that are born and merged at once.
+    """
+    assignment, held, state = merged
+    if held.shape[1] == count:
+        return merged
+
+    in_use = assignment.visible | (state.alive & (state.seen > 0))
+    orders = []
+    for used in in_use.tolist():
+        order = list(range(count))
+        waiting = [slot for slot in range(count, len(used)) if used[slot]]
+        for slot in range(count):
+            if waiting and not used[slot]:
+                order[slot] = waiting.pop(0)
+        orders.append(order + waiting)
+
+    new_count = grown_count(count, max(map(len, orders)) - count)
+    slots = range(held.shape[1])
+    filled = [(order + [slot for slot in slots if slot not in order])[:new_count] for order in orders]
+    index = torch.tensor(filled, device=held.device)
+    clips = torch.arange(len(index), device=held.device)[:, None]
+    return Merged(Assignment(*(part[clips, index] for part in assignment)), held[clips, index], state.reordered(index))
 
 
 def _evidence(assignment: Assignment, queries: Queries, competition: SlotCompetition) -> Tensor:

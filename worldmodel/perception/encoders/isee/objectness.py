@@ -6,18 +6,18 @@ import torch
 from torch import Tensor
 
 from worldmodel.perception.encoders.base import SETTLING_FRAMES, SMALLEST_OBJECT
+from worldmodel.perception.encoders.isee.cuts import changed_pixels
 from worldmodel.perception.encoders.isee.state import State
 from worldmodel.slots import object_slots
 
 SURE_OBJECT = 60  # The area, in mask pixels, from which a slot is an object before it has settled.
 PATIENCE = 20  # Hidden frames for which a slot is reported, per frame seen, so that a flicker does not haunt a video.
 LEAST_PATIENCE = 24
-CHANGE = 24  # Of a pixel's colour, out of 255.
 STILL = 0.1  # The share of a still thing's pixels that may have changed.
 
 
 class PixelChanges(NamedTuple):
-    """The pixels of B clips that have ever differed from their first frame."""
+    """The pixels of B clips that have ever differed from the first frame of their scene."""
 
     first_frame: Tensor  # (B, S, S, 3)
     changed: Tensor  # (B, S, S)
@@ -27,10 +27,11 @@ class PixelChanges(NamedTuple):
         """Begin with a frame (B, S, S, 3)."""
         return cls(pixels.short(), torch.zeros_like(pixels[..., 0], dtype=torch.bool))
 
-    def including(self, pixels: Tensor) -> "PixelChanges":
-        """Take in another frame."""
-        differs = (pixels - self.first_frame).abs().amax(-1) > CHANGE
-        return self._replace(changed=self.changed | differs)
+    def including(self, pixels: Tensor, cut: Tensor) -> "PixelChanges":
+        """Take in another frame, which begins a new scene in the clips that have a `cut` (B,)."""
+        first_frame = pixels.short().where(cut[:, None, None, None], self.first_frame)
+        changed = self.changed & ~cut[:, None, None]
+        return PixelChanges(first_frame, changed | changed_pixels(first_frame, pixels))
 
 
 class Verdict(NamedTuple):
@@ -56,6 +57,11 @@ def _is_scenery(masks: Tensor, areas: Tensor, changes: PixelChanges) -> Tensor:
     return (_areas(border, count) > 0) & still & objects_have_changed
 
 
+def overdue(state: State) -> Tensor:
+    """The slots (B, K) that have been out of sight too long for their object to be expected back."""
+    return state.idle > (PATIENCE * state.seen).clamp(min=LEAST_PATIENCE)
+
+
 def judge_slots(state: State, masks: Tensor, changes: PixelChanges) -> Verdict:
     """Judge each slot after a frame, given its pixel masks (B, S, S)."""
     count = state.seen.shape[1]
@@ -63,10 +69,9 @@ def judge_slots(state: State, masks: Tensor, changes: PixelChanges) -> Verdict:
     objects = object_slots(count, masks.device)
     shows = objects & (areas > 0)
 
-    frames_so_far = state.seen[:, :1]  # The background is seen on every frame.
+    frames_so_far = state.seen[:, :1]  # The background is seen on every frame of its scene.
     settled = state.seen >= frames_so_far.clamp(max=SETTLING_FRAMES)
-    still_expected = state.idle <= (PATIENCE * state.seen).clamp(min=LEAST_PATIENCE)
-    held = state.alive & (state.held | ~shows) & objects & settled & still_expected
+    held = state.in_scene & (state.held | ~shows) & objects & settled
 
     large_enough = areas >= torch.where(settled, SMALLEST_OBJECT, SURE_OBJECT)
     is_object = torch.where(shows, large_enough, held) & ~_is_scenery(masks, areas, changes)

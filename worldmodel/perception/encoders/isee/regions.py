@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from worldmodel.errors import WorldModelError
+from worldmodel.perception.encoders.config import MOST_SLOTS
 
-MOST_OBJECTS = 255  # On one frame. A mask has one byte per pixel, and 0 is the background.
+MOST_OBJECTS = MOST_SLOTS - 1  # On one frame.
 SMALLEST_REGION = 8  # Pixels. Smaller regions are dropped.
 LARGEST_HOLE = 48  # Pixels. Holes up to this size are filled.
 DOUBTFUL, LIKELY, SURE = -1.0, 0.9, 2.6  # Grades of the foreground logit.

@@ -20,12 +20,12 @@ from worldmodel.perception.encoders.isee.competition import Assignment, Queries,
 from worldmodel.perception.encoders.isee.corrector import Corrector
 from worldmodel.perception.encoders.isee.grid import Grid
 from worldmodel.perception.encoders.isee.lifecycle import LifecycleConfig
-from worldmodel.perception.encoders.isee.merging import Merged, merge
+from worldmodel.perception.encoders.isee.merging import Merged, compacted, merge
 from worldmodel.perception.encoders.isee.predictor import Predictor
 from worldmodel.perception.encoders.isee.state import State
 from worldmodel.perception.encoders.transition import FORWARD, TransitionConfig
 from worldmodel.perception.maps import full_precision, to_patches
-from worldmodel.slots import WHOLE_IMAGE, either
+from worldmodel.slots import WHOLE_IMAGE, either, pad_slots
 
 LAST_RESORT = -40.0  # The background's logit on the foreground, once every object has had its chance of a slot.
 
@@ -77,6 +77,7 @@ class SlotModule(nn.Module):
         appearance_grids: Sequence[Tensor],
         direction: int = FORWARD,
         hold: Hold | None = None,
+        may_grow: bool = False,
     ) -> Step:
         """Carry the slots to a new frame.
 
@@ -86,6 +87,7 @@ class SlotModule(nn.Module):
             appearance_grids: `corrector.embed` (B, N, A) of the frames so far, the new one last.
             direction: `FORWARD`, or `BACKWARD` for ICC's backward stream.
             hold: TEN. Without it, the slots that were held stay so.
+            may_grow: Whether slots are added for objects that find none free. If not, the least missed is reused.
         """
         with full_precision(grid.cells):
             state = states[-1]
@@ -93,13 +95,13 @@ class SlotModule(nn.Module):
 
             predicted = self._predict(states, appearance_grids, direction)
             queries = self._correct(predicted, state, competition, hold)
-            queries, state = self._spawn(queries, state, competition)
-            assignment = competition.attend(queries, state, state.alive, LAST_RESORT)
-            merged = merge(assignment, queries, state, competition)
+            queries, state = self._spawn(queries, state, competition, may_grow)
+            assignment = competition.attend(queries, state, state.in_scene, LAST_RESORT)
+            merged = compacted(merge(assignment, queries, state, competition), count=states[-1].alive.shape[1])
             return self._update(merged, predicted, competition)
 
     def run(self, state: State, grids: Grid, appearance_grids: Tensor, direction: int = FORWARD) -> list[Step]:
-        """Step through clips in either direction, without TEN.
+        """Step through clips in either direction, without TEN and with a fixed number of slots.
 
         Args:
             state: The state before the first frame that is visited.
@@ -132,11 +134,11 @@ class SlotModule(nn.Module):
 
     def _correct(self, predicted: Queries, state: State, competition: SlotCompetition, hold: Hold | None) -> Queries:
         """The queries after one iteration of slot attention."""
-        first = competition.attend(predicted, state, state.alive, self.lifecycle.unexplained)
+        first = competition.attend(predicted, state, state.in_scene, self.lifecycle.unexplained)
         held = state.held
         if hold is not None:
             expected_motion = (predicted.pose - state.pose)[..., :2]
-            held = hold(competition.presence(first.shares), expected_motion)
+            held = hold(competition.presence(first.shares), expected_motion) & ~state.retired
 
         # A followed slot searches partly with what it has just read, so an object that turns a new face is not taken
         # for a new one. A slot that was out of sight searches with what it remembers.
@@ -146,21 +148,26 @@ class SlotModule(nn.Module):
         pose = either(first.visible & ~held, read_pose, predicted.pose)
         return Queries(appearance, pose, first.visible, held, lost)
 
-    def _spawn(self, queries: Queries, state: State, competition: SlotCompetition) -> tuple[Queries, State]:
+    def _spawn(
+        self, queries: Queries, state: State, competition: SlotCompetition, may_grow: bool
+    ) -> tuple[Queries, State]:
         """Seed a slot on each unexplained object: the slot that knew it before, or else a new one."""
         with torch.no_grad():
             second = competition.attend(queries, state, queries.visible | queries.held, self.lifecycle.unexplained)
-            seeds, returned = births(second, state, competition)
+            seeds, returned = births(second, state, competition, may_grow)
+            count = seeds.shape[1]
             seeded = seeds.any(-1)
             born = seeded & ~returned
-            first_colours = updated_color_model(torch.zeros_like(state.color_model), seeds, competition.cells)
-            state = state.reborn(born, first_colours)
+            first_colours = updated_color_model(seeds.new_zeros(len(seeds), count, 4, 4), seeds, competition.cells)
 
+        state = state.grown(count).reborn(born, first_colours)
+        state = state._replace(retired=state.retired & ~seeded)
+        queries = queries.grown(count)
         seed_appearance, seed_pose = competition.read(seeds)
         queries = Queries(
             appearance=either(seeded, seed_appearance, queries.appearance),
             pose=either(seeded, seed_pose, queries.pose),
-            visible=second.visible | seeded,
+            visible=queries.visible | seeded,
             held=queries.held & ~born,
             lost=queries.lost & ~born,
         )
@@ -201,7 +208,7 @@ class SlotModule(nn.Module):
             presence=competition.presence(assignment.shares),
             isolated=_isolated(assignment, state),
             readout=readout,
-            expected_pose=predicted.pose,
+            expected_pose=pad_slots(predicted.pose, visible.shape[1], dim=1),
             followed=followed,
         )
 

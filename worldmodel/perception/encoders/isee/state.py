@@ -9,6 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from worldmodel.perception.encoders.base import SETTLING_FRAMES
 from worldmodel.slots import WHOLE_IMAGE, either
 
 NEVER_SEEN = 1e4  # The `idle` count with which a slot starts.
@@ -23,6 +24,8 @@ class State(NamedTuple):
     alive: Tensor  # (B, K): the slot stands for an object, seen or not
     visible: Tensor  # (B, K): it owns cells of this frame
     held: Tensor  # (B, K): TEN takes its object to be hidden, and its appearance is kept as it was
+    retired: Tensor  # (B, K): its object is no longer expected, and only a close likeness brings the slot back
+    reuses: Tensor  # (B, K): how often it has been taken from one object for another, for want of free slots
     seen: Tensor  # (B, K): frames on which it was visible
     idle: Tensor  # (B, K): frames since it was last visible
     away: Tensor  # (B, K): frames since it was last visible and not held
@@ -42,6 +45,8 @@ class State(NamedTuple):
             alive=background,
             visible=background,
             held=zeros.bool(),
+            retired=zeros.bool(),
+            reuses=zeros.long(),
             seen=zeros,
             idle=zeros + NEVER_SEEN,
             away=zeros,
@@ -60,11 +65,47 @@ class State(NamedTuple):
         """(1, K): true for slot 0."""
         return torch.arange(self.alive.shape[1], device=self.alive.device)[None] == 0
 
+    @property
+    def in_scene(self) -> Tensor:
+        """The slots (B, K) whose object is taken to be there, seen or not."""
+        return self.alive & ~self.retired
+
+    @property
+    def established(self) -> Tensor:
+        """The slots (B, K) that stand for an object, and not for a flicker."""
+        return self.alive & (self.seen >= SETTLING_FRAMES)
+
+    def grown(self, count: int) -> "State":
+        """The state with unused slots added, to make this many."""
+        batch, old_count, width = self.appearance.shape
+        if count == old_count:
+            return self
+        unused = State.empty(batch, count, width, self.appearance.device)
+        parts = [part.clone() for part in unused]
+        for part, old in zip(parts, self, strict=True):
+            part[tuple(map(slice, old.shape))] = old
+        return State(*parts)
+
+    def reordered(self, order: Tensor) -> "State":
+        """The state of the slots with these indices (B, K')."""
+        clips = torch.arange(len(order), device=order.device)[:, None]
+        state = State(*(part[clips, order] for part in self))
+        columns = order[:, None].expand(-1, order.shape[1], -1)
+        return state._replace(
+            apart=state.apart.gather(2, columns), merge_evidence=state.merge_evidence.gather(2, columns)
+        )
+
+    def retiring(self, slots: Tensor) -> "State":
+        """The state in which these slots (B, K), other than the background, are retired."""
+        slots = slots & self.alive & ~self.is_background
+        return self._replace(retired=self.retired | slots, visible=self.visible & ~slots, held=self.held & ~slots)
+
     def reborn(self, born: Tensor, color_model: Tensor) -> "State":
         """The state in which the slots `born` (B, K) are alive, with no history and their rows of `color_model`."""
         old_pairs = ~born[:, :, None] & ~born[:, None]
         return self._replace(
             alive=self.alive | born,
+            reuses=self.reuses + (born & self.established),
             seen=self.seen * ~born,
             apart=self.apart * old_pairs,
             merge_evidence=self.merge_evidence * old_pairs,
