@@ -11,7 +11,7 @@ from worldmodel.perception.encoders.isee.grid import make_grid
 from worldmodel.perception.encoders.isee.regions import connected_regions
 from worldmodel.perception.encoders.reducer import Reducer
 from worldmodel.perception.maps import coordinates
-from worldmodel.slots import centres, extents, to_pixels
+from worldmodel.slots import Slots, centres, extents, to_pixels
 
 
 @given(x=st.integers(0, 100), y=st.integers(0, 100), width=st.integers(6, 27), height=st.integers(6, 27))
@@ -56,18 +56,20 @@ def test_a_decoded_object_moves_with_its_position_stream_and_keeps_its_shape():
     torch.manual_seed(0)
     decoder, slots, active = ISEEDecoder(6, 16, 4), torch.randn(2, 10), torch.ones(2, dtype=torch.bool)
     slots[1, -4:] = torch.tensor([-0.3, 0.1, -2.5, -2.2])
-    before = decoder.masks(slots, active, 64)
+    before = decoder.masks(Slots.from_vectors(slots), 64)
     pointwise = decoder(slots[None], active[None], coordinates(64)[None]).alpha.argmax(1).view(64, 64)
     centres(slots)[1] += torch.tensor([0.5, -0.25])
     assert before.sum() > 50
     assert (pointwise != before).sum() <= 0.05 * before.sum()
-    assert torch.equal(decoder.masks(slots, active, 64), before.roll((-8, 16), (0, 1)))
+    assert torch.equal(decoder.masks(Slots.from_vectors(slots), 64), before.roll((-8, 16), (0, 1)))
 
 
 def test_encoding_in_pieces_equals_encoding_at_once(model, tabletop, seen):
     tracker = model.tracker()
-    model.encode(tabletop.frames[:8], tracker)
-    torch.testing.assert_close(model.encode(tabletop.frames[8:12], tracker).slots, seen.slots[8:12], atol=1e-3, rtol=0)
+    frames = torch.from_numpy(tabletop.frames)[None]
+    tracker.observe(frames[:, :8])
+    later = tracker.observe(frames[:, 8:12]).slots[0]
+    torch.testing.assert_close(later.vectors, seen.slots[8:12].vectors, atol=1e-3, rtol=0)
 
 
 def test_drawn_discs_get_one_slot_each_with_centres_in_input_pixels(model, discs):

@@ -102,9 +102,9 @@ def test_more_objects_at_once_than_the_limit_are_refused(three_slots):
 
 
 def test_no_object_is_born_where_others_cross(model):
-    starts = np.array([(40, 60), (104, 70), (120, 150), (184, 164)])
-    steps = np.array([(2, 0), (-2, 0), (2, 0), (-2, 0)])
-    frames = np.stack([picture(starts + t * steps, [RED, BLUE, YELLOW, GREEN], 20) for t in range(4, 30)])
+    starts = np.array([(40, 60), (104, 60), (120, 150), (184, 150)])
+    steps = np.array([(3, 0), (-3, 0), (3, 0), (-3, 0)])
+    frames = np.stack([picture(starts + t * steps, [GREEN, YELLOW, RED, BLUE], 20) for t in range(2, 20)])
     tracks = model.track(frames)
     assert set(np.unique(tracks.masks).tolist()) == {0, 1, 2, 3, 4}
     assert objects(tracks.is_object) == {1, 2, 3, 4}

@@ -41,7 +41,7 @@ def frames(model, tabletop):
     images = tabletop.frames[8:12]
     nearest = np.linspace(0, images.shape[1] - 1, MASK_SIZE).round().astype(int)
     owners = tabletop.masks[8:12][:, nearest][:, :, nearest]
-    return model.backbone(images), torch.from_numpy(resize(images, MASK_SIZE)), torch.from_numpy(owners)
+    return model.encoder.backbone()(torch.from_numpy(images)), torch.from_numpy(resize(images, MASK_SIZE)), torch.from_numpy(owners)
 
 
 @pytest.fixture
@@ -64,7 +64,7 @@ def test_the_encoders_and_the_dynamics_objectives():
 
 def test_the_trained_encoders_objective(encoder, frames):
     features, pixels, _ = frames
-    objective = ISEEObjective(encoder.encoder, encoder.decoder, EncoderLoss(), features.shape[1])
+    objective = ISEEObjective(encoder.slot_module, encoder.decoder, EncoderLoss(), features.shape[1])
     assert_same_in_mixed_precision(objective, [part[None] for part in encoder.clip_grid(features, pixels)])
 
 
@@ -78,7 +78,7 @@ def test_the_trained_foreground_networks_objective(foreground):
 def test_the_foreground_network_trains_in_the_precision_that_is_set(
     foreground, precision, dtype, native, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("worldmodel.perception.encoders.isee.foreground.native_bfloat16", lambda: native)
+    monkeypatch.setattr("worldmodel.encoder.encoders.isee.foreground.native_bfloat16", lambda: native)
     objective, batch = foreground
     dtypes = []
     objective.figure.coarse.register_forward_hook(lambda module, inputs, output: dtypes.append(output.dtype))

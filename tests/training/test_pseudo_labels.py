@@ -90,8 +90,9 @@ def test_training_says_at_once_what_the_clips_lack(refusal, discs):
 
 
 def test_motion_finds_the_objects_but_not_their_shadows(model, tabletop):
-    features = model.encoder.reducer(model.backbone(tabletop.frames[::3]))
-    labels, objects = motion_labels(torch.from_numpy(tabletop.frames[::3]), features).numpy(), tabletop.masks[::3] > 0
+    frames = torch.from_numpy(tabletop.frames[::3])
+    labels = motion_labels(frames, model.encoder.reducer(model.encoder.backbone()(frames))).numpy()
+    objects = tabletop.masks[::3] > 0
     assert (labels[objects] == FOREGROUND).mean() > 0.8
     assert (labels[~objects] == BACKGROUND).mean() > 0.97
 
