@@ -52,10 +52,10 @@ def _collect_scenes(arguments: Namespace, settings: Settings) -> int:
     """Record generated scenes. Return their number."""
     claim(arguments.out / "clips.json", {"masks": arguments.masks})
     scenes = generated.scene_keys(settings.scenes, arguments.seed)
-    for scene in tqdm(ranks.jobs(scenes), "collect", unit="clip"):
-        path = arguments.out / f"{generated.scene_name(*scene)}.npz"
+    for family, split, seed, length in tqdm(ranks.jobs(scenes), "collect", unit="clip"):
+        path = arguments.out / f"{generated.scene_name(family, split, seed, length)}.npz"
         if not path.exists():
-            frames, masks = generated.scene(*scene, arguments.masks)
+            frames, masks = generated.scene(family, split, seed, length, arguments.masks)
             labels = {} if masks is None else {"masks": masks}
             write_arrays(path, frames=frames, **labels)
     return len(scenes)
