@@ -78,7 +78,7 @@ def test_the_trained_foreground_networks_objective(foreground):
 def test_the_foreground_network_trains_in_the_precision_that_is_set(
     foreground, precision, dtype, native, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("worldmodel.encoder.encoders.isee.foreground.native_bfloat16", lambda: native)
+    monkeypatch.setattr("worldmodel.perception.encoders.isee.foreground.native_bfloat16", lambda: native)
     objective, batch = foreground
     dtypes = []
     objective.figure.coarse.register_forward_hook(lambda module, inputs, output: dtypes.append(output.dtype))
