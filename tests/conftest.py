@@ -33,7 +33,8 @@ def discs():
     colours = [(210, 40, 40), (40, 160, 60), (40, 70, 210), (235, 200, 30), (150, 50, 190)]
 
     def draw(centres, height=224, width=224):
-        image, (y, x) = np.full((height, width, 3), 190, np.uint8), np.mgrid[:height, :width]
+        image = np.full((height, width, 3), 190, np.uint8)
+        y, x = np.mgrid[:height, :width]
         for (cx, cy), colour in zip(centres, colours, strict=False):
             image[np.hypot(x - cx, y - cy) < 14] = colour
         return image
@@ -50,7 +51,8 @@ def run(tmp_path, monkeypatch):
         words = line.split()
         assert main(words) == 0
         out = words[words.index("--out") + 1] if "--out" in words else f"runs/{words[0]}"
-        return json.loads(file.read_text()) if (file := tmp_path / out / "result.json").exists() else None
+        result = tmp_path / out / "result.json"
+        return json.loads(result.read_text()) if result.exists() else None
 
     return command
 

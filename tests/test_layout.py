@@ -8,7 +8,7 @@ from paths import ROOT
 PLUMBING = {"devices", "errors", "files", "frames", "images", "ranks", "registry", "schema", "timing", "weights"}
 TYPES = PLUMBING | {"slots"}
 MODEL = TYPES | {"perception", "dynamics", "control", "planners"}
-API = MODEL | {"folder", "model", "agent", "results", "streaming", "environment"}
+API = MODEL | {"folder", "model", "agent", "inputs", "results", "streaming", "environment"}
 ALLOWED = {
     "planners": set(),
     "envs": set(),
@@ -21,12 +21,17 @@ ALLOWED = {
 }
 
 
-def imported_parts(file):
+def imported_names(file):
+    """Yield the full, dotted name of everything that a file imports."""
     for node in ast.walk(ast.parse(file.read_text())):
-        for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
-            package, *inside = f"{getattr(node, 'module', '')}.{alias.name}".strip(".").split(".")
-            if package == "worldmodel" and inside:
-                yield inside[0]
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def imported_parts(file):
+    return {name.split(".")[1] for name in imported_names(file) if name.startswith("worldmodel.")}
 
 
 @pytest.mark.parametrize("part", ALLOWED)

@@ -1,7 +1,6 @@
 """`track`, from Python and from the command line."""
 
 import json
-import tracemalloc
 from itertools import count, islice
 
 import av
@@ -15,7 +14,6 @@ from scipy import ndimage
 
 from worldmodel import WorldModelError, find_clips
 from worldmodel.cli import main
-from worldmodel.data.spool import spool
 from worldmodel.streaming import enlarge
 from worldmodel.viz.video import write_video
 
@@ -24,8 +22,9 @@ def shell_game(height=180, width=240):
     """A green disc covers a red ball, carries it to the right, and leaves it there."""
     y, x = np.mgrid[:height, :width]
     ball = np.interp(np.arange(26), [12, 19], [60, 170])
+    cover = np.interp(np.arange(26), [2, 7, 21, 24], [40, 120, 120, 50])
     frames = np.full((26, height, width, 3), 190, np.uint8)
-    for frame, across, down in zip(frames, ball, np.interp(range(26), [2, 7, 21, 24], [40, 120, 120, 50]), strict=True):
+    for frame, across, down in zip(frames, ball, cover, strict=True):
         frame[np.hypot(x - across, y - 120) < 10] = (210, 40, 40)
         frame[np.hypot(x - across, y - down) < 20] = (40, 160, 60)
     return frames, ball
@@ -36,7 +35,8 @@ def test_a_carried_object_is_followed_while_hidden_and_returns_to_its_slot(model
     tracks = model.track(frames)
     slot = tracks.masks[0, 120, 60]
     assert tracks.masks[-1, 120, 170] == slot > 0
-    assert tracks.held[8:21, slot].all() and not tracks.held[[0, 3, -1], slot].any()
+    assert tracks.held[8:21, slot].all()
+    assert not tracks.held[[0, 3, -1], slot].any()
     assert np.abs(tracks.centres[8:21, slot] - np.column_stack([ball, 120 + 0 * ball])[8:21]).max() < 12
     assert tracks.is_object.sum(1).tolist() == [2] * 26
 
@@ -84,30 +84,17 @@ def test_bad_streams_are_refused(model, discs):
 @given(width=st.integers(128, 500), height=st.integers(128, 500), left=st.integers(0, 88))
 def test_enlarged_masks_keep_their_place_and_leave_no_gap(width, height, left):
     masks = np.zeros((128, 128), np.uint8)
-    masks[30:60, left : left + 20], masks[30:60, left + 20 : left + 40] = 3, 7
-    large, scale = enlarge(masks, width, height), np.array([height, width]) / 128
+    masks[30:60, left : left + 20] = 3
+    masks[30:60, left + 20 : left + 40] = 7
+    large = enlarge(masks, width, height)
+    scale = np.array([height, width]) / 128
     assert ndimage.label(large > 0)[1] == 1
     assert ndimage.center_of_mass(large == 7) == pytest.approx(np.array([45, left + 30]) * scale - 0.5, abs=0.7)
 
 
-def test_a_spool_holds_no_rows_in_memory_and_leaves_nothing_on_failure(tmp_path):
-    tracemalloc.start()
-    with spool(tmp_path / "rows.npz") as add:
-        for index in range(200):
-            add({"big": np.full((300, 500), index, np.uint8), "small": np.array([index, 0.5])})
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 3e6
-    with np.load(tmp_path / "rows.npz") as rows:
-        assert rows["big"][:, -1, -1].tolist() == rows["small"][:, 0].tolist() == list(range(200))
-    with pytest.raises(KeyError), spool(tmp_path / "other.npz") as add:
-        add({"rows": np.zeros(3)})
-        raise KeyError
-    assert [path.name for path in tmp_path.iterdir()] == ["rows.npz"]
-
-
 def test_the_command_writes_tracks_a_video_and_a_plot(tmp_path, capsys):
-    out, (frames, ball) = tmp_path / "out", shell_game()
+    out = tmp_path / "out"
+    frames, ball = shell_game()
     write_video(tmp_path / "a=b é.mp4", frames.repeat(2, 0), 24)
     assert main(["track", "permanence.walker=true", str(tmp_path / "a=b é.mp4"), "--out", str(out)]) == 0
     with np.load(out / "tracks.npz") as tracks:

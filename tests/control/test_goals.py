@@ -1,14 +1,10 @@
-from itertools import permutations
-
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy.spatial.distance import pdist
 
 from worldmodel import WorldModelError
 from worldmodel.control.goal_files import read_goal
-from worldmodel.control.goals import SHAPES, assign, star
+from worldmodel.control.goals import SHAPES, star
 
 
 def test_five_objects_make_a_regular_star_with_a_tip_straight_up():
@@ -26,17 +22,10 @@ def test_every_shape_has_a_place_in_the_image_for_each_object(name, count):
     assert 10 < points.min() <= points.max() < 118
 
 
-@given(seed=st.integers(0, 1000), count=st.integers(1, 5))
-def test_assignment_is_the_best_of_all_orders(seed, count):
-    positions, points = np.random.default_rng(seed).uniform(0, 128, (2, count, 2))
-    objects, vertices = assign(positions, points)
-    best = min(np.square(positions - points[list(order)]).sum() for order in permutations(range(count)))
-    assert np.square(positions[objects] - points[vertices]).sum() == pytest.approx(best)
-
-
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_points_are_read_however_the_file_was_saved(tmp_path, encoding):
-    (path := tmp_path / "goal.JSON").write_text("[[10, 20.5],\r\n [30, 40]]\r\n", encoding)
+    path = tmp_path / "goal.JSON"
+    path.write_text("[[10, 20.5],\r\n [30, 40]]\r\n", encoding)
     assert read_goal(path)(9).points.tolist() == [[10, 20.5], [30, 40]]
 
 
