@@ -61,4 +61,4 @@ def test_a_trained_encoder_passes(untrained, trained_bytes):
 @pytest.mark.parametrize("name", ENCODERS)
 def test_the_zeros_that_an_encoder_starts_with_pass(name):
     config = load_settings([f"encoder={name}"]).perception
-    check_not_zeroed(build_encoder(config), build_perception(config).state_dict(), "file")
+    check_not_zeroed(build_encoder(config), build_encoder(config).state_dict(), "file")

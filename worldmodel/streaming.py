@@ -64,7 +64,7 @@ def _between(earlier: Tracks, later: Tracks, time: float, width: int, height: in
     return near._replace(masks=enlarge(near.masks, width, height, shifts), centres=centres, times=np.array(time))
 
 
-def _batches(frames: Iterable[np.ndarray], fps: float | None) -> Iterator[list[Run]]:
+def _batches(frames: Iterable[np.ndarray], fps: float | None, every_frame: bool) -> Iterator[list[Run]]:
     """Split frames into runs, and give a few runs at a time. The last frame is always a step."""
     runs: list[Run] = [[]]
     shape = None
@@ -77,7 +77,7 @@ def _batches(frames: Iterable[np.ndarray], fps: float | None) -> Iterator[list[R
         if frame.shape != shape:
             raise WorldModelError(f"frame {index} has the shape {frame.shape}, and the first has {shape}")
         runs[-1].append((time, frame))
-        if chooser.is_step(time, following[0] if following else None):
+        if every_frame or chooser.is_step(time, following[0] if following else None):
             if len(runs) == BATCH or sum(map(len, runs)) * frame.nbytes > BATCH_BYTES:
                 yield runs
                 runs = []
@@ -94,7 +94,7 @@ def stream_tracks(
 ) -> Iterator[tuple[np.ndarray, Tracks]]:
     """Yield each frame with its tracks, which have no time axis. `fps` is as in `timing.with_times`."""
     last_step = None
-    for runs in _batches(frames, fps):
+    for runs in _batches(frames, fps, tracker.encoder.every_frame):
         steps = np.stack([run[-1][1] for run in runs])
         seen = tracker.observe(torch.from_numpy(np.asarray(steps))[None])[0]
         seen = replace(seen, input_size=input_size(runs[0][0][1]))

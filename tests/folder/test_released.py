@@ -1,6 +1,6 @@
 """The authors' weights and backbone. Random tensors with the release's names and shapes stand in for its files.
 
-The answers come from the paper's equations, written out here over those names in NumPy.
+The answers come from the paper's equations, written out over those names in `released_isee`.
 """
 
 import hashlib
@@ -11,11 +11,9 @@ import numpy as np
 import pytest
 import torch
 from huggingface_hub import hf_hub_download
+from released_isee import SIDE, Equations, algorithm_1, encoder_tensors, walker_tensors
 from safetensors.numpy import save_file
 from safetensors.torch import load_file
-from scipy.signal import correlate
-from scipy.special import expit, softmax
-from worldmodel.perception.encoders.forms import build_tracker
 
 from worldmodel import WorldModel, WorldModelError
 from worldmodel.folder.released import read_encoder, read_walkers
@@ -23,167 +21,108 @@ from worldmodel.perception.backbones import BackboneConfig, build_backbone
 from worldmodel.perception.backbones.config import nope
 from worldmodel.perception.maps import coordinates
 from worldmodel.perception.permanence import PermanenceConfig
+from worldmodel.perception.permanence.ten import EvidenceConfig
+from worldmodel.perception.tracker import Tracker
 from worldmodel.settings import load_settings
-
-SIDE = 6
-
-
-def tensors(layers, plain, seed):
-    """A weight and a bias for each of `layers`, and one tensor for each of `plain`."""
-    rng = np.random.default_rng(seed)
-    shapes = plain | {
-        f"{n}.{part}": shape[:size] for n, shape in layers.items() for part, size in (("weight", 4), ("bias", 1))
-    }
-    drawn = {n: rng.normal(0, np.prod(shape[1:]) ** -0.5 if shape[1:] else 0.3, shape) for n, shape in shapes.items()}
-    return {n: np.asarray(value + ("norm" in n and "weight" in n), np.float32) for n, value in drawn.items()}
-
-
-def encoder_tensors():
-    layers = {"feature_mlp.norm": (384,), "feature_mlp.fc1": (768, 384), "feature_mlp.fc2": (64, 768)}
-    layers |= {"corrector.norm_features": (64,), "corrector.norm_appearance": (60,), "corrector.mlp_a.norm": (60,)}
-    layers |= {"corrector.mlp_a.fc1": (256, 60), "corrector.mlp_a.fc2": (60, 256), "predictor.appearance_proj": (8, 60)}
-    layers |= {"predictor.appearance_out": (60, 60), "predictor.position_out": (4, 12), "decoder.gamma_proj": (64, 34)}
-    layers |= {"decoder.pose_head.layers.0": (64, 4), "decoder.pose_head.layers.1": (4, 64)}
-    layers |= {
-        f"decoder.mlp.layers.{i}": s for i, s in enumerate([(1024, 64), (1024, 1024), (1024, 1024), (385, 1024)])
-    }
-    for stream, d in (("appearance", 60), ("position", 12)):
-        block = {"norm1": (d,), "norm2": (d,), "attn.qkv": (3 * d, d), "attn.out_proj": (d, d)}
-        layers |= {
-            f"predictor.{stream}.{n}": s for n, s in (block | {"linear1": (4 * d, d), "linear2": (d, 4 * d)}).items()
-        }
-    plain = {"initial_slots": (1, 11, 64)}
-    for s, d, grid in (("a", 60, 64), ("p", 4, 4)):
-        plain |= {f"corrector.{m}_{s}.weight": (d, d if m == "q" else grid) for m in "qkv"}
-        for side in ("ih", "hh"):
-            plain |= {f"corrector.gru_{s}.weight_{side}": (3 * d, d), f"corrector.gru_{s}.bias_{side}": (3 * d,)}
-    return tensors(layers, plain, 0)
-
-
-def walker_tensors(seed):
-    layers = {"norm": (64,), "inp": (32, 64, 1, 1), "mem.zr": (64, 64, 3, 3), "mem.hn": (32, 64, 3, 3)}
-    layers |= {"mem_out": (32, 32, 1, 1), "key": (32, 32, 1, 1)}
-    return tensors(layers, {"log_scale": (), "log_sigma": (), "beta": (121,)}, seed)
-
-
-class Equations:
-    def __init__(self, weights):
-        self.w = {name: value.astype(float) for name, value in weights.items()}
-        self.xy = np.stack(np.meshgrid(*[np.linspace(-1, 1, SIDE)] * 2), -1).reshape(-1, 2)
-
-    def linear(self, name, x):
-        return x @ self.w[f"{name}.weight"].squeeze().T + self.w.get(f"{name}.bias", 0)
-
-    def norm(self, name, x):
-        x = x - x.mean(-1, keepdims=True)
-        return x / np.sqrt(x.var(-1, keepdims=True) + 1e-5) * self.w[f"{name}.weight"] + self.w[f"{name}.bias"]
-
-    def mlp(self, x, *names):
-        for name in names[:-1]:
-            x = self.linear(name, x).clip(0)
-        return self.linear(names[-1], x)
-
-    def gru(self, name, x, h):
-        (r, z, n), (hr, hz, hn) = (
-            np.hsplit(v @ self.w[f"{name}.weight_{s}"].T + self.w[f"{name}.bias_{s}"], 3)
-            for v, s in ((x, "ih"), (h, "hh"))
-        )
-        return expit(z + hz) * h + expit(-z - hz) * np.tanh(n + expit(r + hr) * hn)
-
-    def correct(self, features, a, p, iterations):
-        h = self.mlp(self.norm("feature_mlp.norm", features), "feature_mlp.fc1", "feature_mlp.fc2")
-        x, y = self.xy.T * np.pi / 2
-        grids = {
-            "a": self.norm("corrector.norm_features", h),
-            "p": np.stack([np.sin(x), np.cos(x), np.sin(y), np.cos(y)], -1),
-        }
-        for _ in range(iterations):
-            old = {
-                "a": self.norm("corrector.norm_appearance", a),
-                "p": p / np.sqrt((p**2).mean(-1, keepdims=True) + 1e-6),
-            }
-            logits = sum(
-                self.linear(f"corrector.q_{s}", old[s]) @ self.linear(f"corrector.k_{s}", grids[s]).T for s in "ap"
-            )
-            weights = softmax(logits / 8, 0) + 1e-8
-            weights /= weights.sum(1, keepdims=True)
-            a, p = (
-                self.gru(f"corrector.gru_{s}", weights @ self.linear(f"corrector.v_{s}", grids[s]), old[s])
-                for s in "ap"
-            )
-            a = a + self.mlp(self.norm("corrector.mlp_a.norm", a), "corrector.mlp_a.fc1", "corrector.mlp_a.fc2")
-        return a, p
-
-    def block(self, name, x):
-        q, k, v = (
-            np.hsplit(part, 4) for part in np.hsplit(self.linear(f"{name}.attn.qkv", self.norm(f"{name}.norm1", x)), 3)
-        )
-        heads = [softmax(q[i] @ k[i].T * np.sqrt(q[i].shape[1]), 1) @ v[i] for i in range(4)]
-        x = x + self.linear(f"{name}.attn.out_proj", np.hstack(heads))
-        return self.linear(
-            f"{name}_out", x + self.mlp(self.norm(f"{name}.norm2", x), f"{name}.linear1", f"{name}.linear2")
-        )
-
-    def predict(self, a, p):
-        cues = np.hstack([p, self.linear("predictor.appearance_proj", a)])
-        return a + self.block("predictor.appearance", a), p + self.block("predictor.position", cues)
-
-    def decode(self, a, p):
-        pose = self.mlp(p, "decoder.pose_head.layers.0", "decoder.pose_head.layers.1")[:, None]
-        u = (self.xy - np.tanh(pose[..., :2])) / (5 * np.exp(pose[..., 2:]).clip(0.01, 4))
-        waves = [wave(np.pi * 2**j * u[..., axis]) for axis in (0, 1) for wave in (np.sin, np.cos) for j in range(8)]
-        inputs = np.pad(a, [(0, 0), (0, 4)])[:, None] + self.linear("decoder.gamma_proj", np.dstack([u, *waves]))
-        painted = self.mlp(inputs, *(f"decoder.mlp.layers.{i}" for i in range(4)))
-        masks = softmax(painted[..., -1], 0)
-        return (masks[..., None] * painted[..., :-1]).sum(0), masks
-
-    def convolve(self, name, *parts):
-        image = np.pad(np.hstack(parts).T.reshape(-1, SIDE, SIDE), [(0, 0), (1, 1), (1, 1)])
-        planes = [correlate(image, kernel, "valid").ravel() for kernel in self.w[f"{name}.weight"]]
-        return np.stack(planes, -1) + self.w[f"{name}.bias"]
-
-    def walk(self, grids, chances):
-        memory, embeddings = np.zeros((SIDE**2, 32)), []
-        for h in grids:
-            x = self.linear("inp", self.norm("norm", h))
-            keep, reset = np.hsplit(expit(self.convolve("mem.zr", x, memory)), 2)
-            memory = keep * memory + (1 - keep) * np.tanh(self.convolve("mem.hn", x, reset * memory))
-            e = self.linear("key", x + self.linear("mem_out", memory))
-            embeddings.append(e / np.linalg.norm(e, axis=1, keepdims=True))
-        dy, dx = (part - part[:, None] + 5 for part in np.divmod(np.arange(SIDE**2), SIDE))
-        logits = np.exp(self.w["log_scale"]) * embeddings[-2] @ embeddings[-1].T + self.w["beta"][11 * dy + dx]
-        return chances @ softmax(logits, 1)
 
 
 def test_a_converted_encoder_follows_the_papers_equations(tmp_path):
-    save_file(weights := encoder_tensors(), tmp_path / "isee.safetensors")
-    perception, paper = read_encoder(tmp_path / "isee.safetensors", 14 * SIDE), Equations(weights)
+    weights = encoder_tensors()
+    save_file(weights, tmp_path / "isee.safetensors")
+    encoder = read_encoder(tmp_path / "isee.safetensors", 14 * SIDE)
     features = torch.randn(3, SIDE**2, 384, generator=torch.Generator().manual_seed(0))
-    seen = build_tracker(perception, None, PermanenceConfig(ten=False)).observe(features, None)
-    ours = perception.decoder(seen.slots, seen.active, coordinates(SIDE).expand(3, -1, -1))
-    expected = np.hsplit(weights["initial_slots"][0], [60])
+    tracker = Tracker(encoder, None, PermanenceConfig(ten=False))
+    slots = tracker.follow(encoder.embed_features(features[None], None))[0].slots
+    ours = encoder.decoder(slots.vectors, slots.visible, coordinates(SIDE).expand(3, -1, -1))
+
+    paper = Equations(weights)
+    predicted = np.hsplit(weights["initial_slots"][0], [60])
     for t, frame in enumerate(features.numpy()):
-        slots = paper.correct(frame, *expected, 2 if t else 3)
-        (decoded, masks), expected = paper.decode(*slots), paper.predict(*slots)
-        np.testing.assert_allclose(seen.slots[t, 1:, :60], slots[0], atol=1e-4)
+        appearance, position, _ = paper.correct(frame, *predicted, 2 if t else 3)
+        decoded, masks = paper.decode(appearance, position)
+        predicted = paper.predict(appearance, position)
+        np.testing.assert_allclose(slots.appearance[t, 1:], appearance, atol=1e-4)
         np.testing.assert_allclose(ours.features[t], decoded, atol=1e-3)
         np.testing.assert_allclose(ours.alpha[t].softmax(0)[1:], masks, atol=1e-4)
-        assert (
-            perception.decoder.masks(seen.slots[t], seen.active[t], SIDE).flatten().numpy() == 1 + masks.argmax(0)
-        ).all()
+        assert (encoder.decoder.masks(slots[t], SIDE).flatten().numpy() == 1 + masks.argmax(0)).all()
 
 
 def test_converted_walkers_follow_the_papers_equations(tmp_path):
     for seed in range(2):
         save_file(walker_tensors(seed), tmp_path / str(seed))
-    walker, grids = read_walkers([tmp_path / "0", tmp_path / "1"]), torch.randn(3, 1, SIDE**2, 64)
-    chances, memory, seen = torch.eye(SIDE**2)[None, [0, 14]], None, []
+    walker = read_walkers([tmp_path / "0", tmp_path / "1"], 0.35)
+    grids = torch.randn(3, 1, SIDE**2, 64)
+    walks = torch.eye(SIDE**2)[None, [0, 14]]
+    memory = None
+    embeddings = []
     for grid in grids:
         embedding, memory = walker.encode(grid, memory)
-        seen.append(embedding)
+        embeddings.append(embedding)
     for seed, member in enumerate(walker.members):
-        expected = Equations(walker_tensors(seed)).walk(grids[:, 0].numpy(), chances[0].numpy())
-        np.testing.assert_allclose(member(chances, seen[-2][seed], seen[-1][seed])[0], expected, atol=1e-5)
+        expected = walks[0].numpy() @ Equations(walker_tensors(seed)).transitions(grids[:, 0].numpy())[-1]
+        np.testing.assert_allclose(member(walks, embeddings[-2][seed], embeddings[-1][seed])[0], expected, atol=1e-5)
+
+
+def release(camera):
+    """Write an encoder and two walkers under the release's names. Its attention is sharp enough for TEN to act."""
+    encoder = encoder_tensors()
+    encoder["corrector.k_a.weight"] *= 3
+    encoder["corrector.gru_p.bias_ih"][4:8] -= 1  # The position settles sooner, and so lies nearer to P*.
+    save_file(encoder, f"isee_lacater_{camera}.safetensors")
+    for seed in range(2):
+        save_file(walker_tensors(seed), f"walker_lacater_{camera}_seed{seed}.safetensors")
+    return Equations(encoder), [Equations(walker_tensors(seed)) for seed in range(2)]
+
+
+def changing_features(frames):
+    """Patches of four kinds, which drift. The kinds are new every four frames."""
+    rng = np.random.default_rng(0)
+    kinds = rng.normal(size=(6, 4, 384))
+    layout = rng.integers(4, size=SIDE**2)
+    clip = np.stack([kinds[t // 4][np.roll(layout, t // 2)] for t in range(frames)])
+    return (clip + rng.normal(0, 0.3, clip.shape)).astype(np.float32)
+
+
+@pytest.mark.parametrize(("camera", "d_max"), [("static", 0.35), ("moving", 0.6)])
+@torch.no_grad()
+def test_a_converted_model_runs_algorithm_1_with_no_overrides(run, camera, d_max):
+    paper, walkers = release(camera)
+    run(f"convert isee_lacater_{camera}.safetensors --size {14 * SIDE} --out model")
+    model = WorldModel.load("model", device="cpu", permanence=load_settings([]).permanence)
+    features = changing_features(20)
+    expected = list(algorithm_1(paper, walkers, features, d_max))
+
+    tracker = model.tracker()
+    steps = tracker.steps(model.encoder.embed_features(torch.from_numpy(features)[None], None))
+    for seen, (appearance, held, centres, _) in zip(steps, expected, strict=True):
+        assert tracker.occlusions.evidence.held[0, 1:].tolist() == held.tolist()
+        np.testing.assert_allclose(seen.slots.appearance[0, 1:], appearance, atol=2e-3)
+        np.testing.assert_allclose(seen.centres[0, 1:][held], centres[held], atol=2e-3)
+
+    # The clip has held slots on either side of d_max, and a release.
+    _, held, _, written = map(np.array, zip(*expected, strict=True))
+    assert 0 < written.sum() < held.sum()
+    assert (held[:-1] & ~held[1:]).any()
+
+
+def test_a_given_dilation_overrules_a_converted_models_own(run):
+    release("static")
+    encoder = read_encoder(Path("isee_lacater_static.safetensors"), 14 * SIDE)
+    frames = list(encoder.embed_features(torch.from_numpy(changing_features(8))[None], None))
+    own, five, nine = (
+        Tracker(encoder, None, PermanenceConfig(evidence=EvidenceConfig(dilation=dilation))).follow(frames).evidence
+        for dilation in (None, 5, 9)
+    )
+    assert torch.equal(own, five)
+    assert not torch.equal(own, nine)
+
+
+def test_walkers_whose_names_do_not_tell_their_camera_need_the_distance(run, refusal):
+    release("mine")
+    assert "--anchor-distance" in refusal("convert isee_lacater_mine.safetensors --out model")
+    assert "0 or more" in refusal("convert isee_lacater_mine.safetensors --anchor-distance nan --out model")
+    run("convert isee_lacater_mine.safetensors --anchor-distance 0.5 --out model")
+    assert WorldModel.load("model").walker.config.anchor_distance == 0.5
 
 
 @pytest.mark.parametrize(
@@ -194,6 +133,7 @@ def test_converted_walkers_follow_the_papers_equations(tmp_path):
         ({"extra.weight": np.zeros(1)}, "also has extra"),
         ({"decoder.gamma_proj.bias": np.zeros(3)}, "shape"),
         ({"decoder.gamma_proj.bias": np.full(64, np.nan)}, "not finite"),
+        ({"decoder.gamma_proj.weight": np.zeros((64, 34), np.float32)}, "overwritten with zeros"),
     ],
 )
 def test_conversion_is_strict(refusal, change, message):
@@ -220,7 +160,7 @@ def position_free(timm_file, tmp_path_factory):
 
 def test_timms_copy_of_dinov2_gives_the_same_features_as_the_hubs(timm_file, model, tabletop):
     ours = build_backbone(BackboneConfig(name=str(timm_file.parent), file=timm_file.name))(tabletop.frames[:1])
-    assert torch.cosine_similarity(ours, model.backbone(tabletop.frames[:1]), dim=-1).min() > 0.99
+    assert torch.cosine_similarity(ours, model.encoder.backbone()(tabletop.frames[:1]), dim=-1).min() > 0.99
 
 
 def test_without_a_position_embedding_features_move_with_the_image(position_free):
@@ -247,6 +187,8 @@ def test_a_converted_model_tracks_and_then_learns_to_plan(run, refusal, monkeypa
     run("convert isee_lacater_static.safetensors --out model")
     assert len(WorldModel.load("model").walker.members) == 2
     assert run("track clip.npy --model model")["frames"] == 8
+    slow, fast = (WorldModel.load("model").track(tabletop.frames[:8], fps) for fps in (12, 24))
+    assert np.array_equal(slow.evidence, fast.evidence)  # TEN sees every frame, whatever the rate.
     assert "train dynamics" in refusal("plan --model model --video clip.npy")
     run("train dynamics preset=tiny --data clip.npy --out model")
     assert run("plan --model model --video clip.npy plan.rounds=1")["objects"] > 0

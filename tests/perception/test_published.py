@@ -9,12 +9,13 @@ from torch import nn
 from worldmodel import WorldModelError
 from worldmodel.data.truth import start_boxes
 from worldmodel.perception.backbones import build_backbone
-from worldmodel.perception.encoders.builtin import build_encoder, build_tracker
+from worldmodel.perception.encoders.builtin import build_encoder
 from worldmodel.perception.encoders.layers import Layer, Style
 from worldmodel.perception.encoders.published.queries import Start
 from worldmodel.perception.encoders.transition import FORWARD, TransitionConfig, aged, draw_ages
 from worldmodel.perception.maps import coordinates
 from worldmodel.perception.permanence import PermanenceConfig
+from worldmodel.perception.tracker import Tracker
 from worldmodel.schema import as_record
 from worldmodel.settings import CONFIGS, load_settings
 from worldmodel.training.config import Schedule
@@ -50,31 +51,36 @@ def test_each_paper_preset_has_the_published_sizes_and_takes_a_training_step(nam
     perception, loss.patches = build_encoder(config), 8
     batch = [torch.randn(1, 2, (config.backbone.size // 14) ** 2, config.backbone_width)]
     batch += [torch.rand(1, 2, 5, 4)] * config.needs_boxes
-    before = [part.clone() for part in (perception.embed[1].weight, *perception.decoder.parameters())]
+    before = [part.clone() for part in (perception.grid_mlp[1].weight, *perception.decoder.parameters())]
     schedule.steps = 1
     terms = fit(PublishedObjective(perception, loss), lambda *_: batch, schedule, tmp_path, 0, CPU, "auto")
     assert np.isfinite(list(terms.values())).all()
-    assert not torch.equal(before[0], perception.embed[1].weight)
+    assert not torch.equal(before[0], perception.grid_mlp[1].weight)
     assert not torch.equal(before[-1], list(perception.decoder.parameters())[-1])
+
+
+def follow(tracker, features):
+    """What a tracker reports on one clip's features (T, N, F)."""
+    return tracker.follow(tracker.encoder.embed_features(features[None], None))[0]
 
 
 @pytest.mark.parametrize("name", [name for name in ENCODERS if "compact" not in name])
 def test_tracking_frame_by_frame_gives_the_slots_of_training(name):
     perception, objective, (features,) = small(f"encoder={name}")
     trail = objective.eval().trail(features)
-    seen = build_tracker(perception, None, PermanenceConfig(ten=False)).observe(features[1], None)
-    torch.testing.assert_close(seen.slots, trail.slots[1], atol=1e-4, rtol=1e-4)
+    seen = follow(Tracker(perception, None, PermanenceConfig(ten=False)), features[1])
+    torch.testing.assert_close(seen.slots.vectors, trail.slots[1], atol=1e-4, rtol=1e-4)
 
 
 def test_ten_holds_a_whole_slot_where_a_slot_is_one_vector():
     for name, holds in {"slotcontrast": False, "slotcontrast-ten": True}.items():
         perception, _, (features,) = small(f"encoder={name}")
         nn.init.normal_(perception.corrector.appearance.key.weight, std=2)
-        tracker, kept = build_tracker(perception.eval()), []
+        tracker, kept = Tracker(perception.eval()), []
         for frame in (features[0, 0], features[0, 0], features[0, 1, :1].expand(64, -1)):
-            tracker.observe(frame[None], None)
-            kept.append(tracker.kept[0])
-        held = tracker.keeper.evidence.held[0, 1:]
+            follow(tracker, frame[None])
+            kept.append(tracker.state.slots[0])
+        held = tracker.occlusions.evidence.held[0, 1:]
         assert held.any() == holds
         assert torch.equal((kept[-1] == kept[-2]).all(-1), held)
 
@@ -132,7 +138,7 @@ def test_no_gradient_passes_through_randsfqs_transitioner_into_the_past():
 
 def test_the_preheater_learns_from_its_own_loss_alone_and_reaches_the_features_later():
     perception, objective, batch = small("encoder=smoothsa")
-    weights = perception.preheater.memory.weight, perception.embed[1].weight
+    weights = perception.preheater.memory.weight, perception.grid_mlp[1].weight
     for objective.progress, term, reached in (
         (0, "preheat", [1, 0]),
         (0.2, "preheat", [1, 1]),
@@ -145,8 +151,8 @@ def test_the_preheater_learns_from_its_own_loss_alone_and_reaches_the_features_l
 def test_an_encoder_that_starts_from_boxes_does_not_run_without_them():
     perception, _, (features, boxes) = small("encoder=randsfq perception.parts.start=boxes")
     with pytest.raises(WorldModelError, match="true boxes"):
-        build_tracker(perception.eval()).observe(features[0], None)
-    first, second = (build_tracker(perception, boxes=given[:1]).observe(features[0], None).slots for given in boxes)
+        follow(Tracker(perception.eval()), features[0])
+    first, second = (follow(Tracker(perception, boxes=given[:1]), features[0]).slots.vectors for given in boxes)
     assert not torch.allclose(first, second)
 
 

@@ -110,6 +110,7 @@ def _parser() -> ArgumentParser:
     convert.add_argument("--out", type=Path, required=True, metavar="DIR", help="the new model folder")
     convert.add_argument("--walker", type=Path, action="append", metavar="FILE", help="default: those beside it")
     convert.add_argument("--size", type=_at_least(1), metavar="N", help="of its input; default: by the file's name")
+    convert.add_argument("--anchor-distance", type=float, metavar="D", help="the walkers' dmax; default: by the names")
     info = command("info", "Describe a model or a cache, the settings and this machine.", computes=False)
     info.add_argument("--data", type=Path, metavar="DIR", help="a cache")
     return parser

@@ -101,6 +101,7 @@ def _job(arguments: Namespace, settings: Settings, words: list[str]) -> None:
     label = " ".join(word for word in words if not re.match(r"preset=sweep$|sweep\.seed=", word)) or "default"
     name, seed = re.sub(r"[^\w=.,-]", "_", label.replace(" ", ","))[:150], settings.sweep.seed
     out = arguments.out / "runs" / f"{name}-{digest_names([label])[:4]}" / f"seed{seed}"
+    settings.permanence = settings.permanence.with_default_dilation(settings.perception.ten_dilation)
     with turn(out):
         claim(out / "settings.json", as_record(settings))
         if (out / "result.json").exists():

@@ -59,6 +59,13 @@ def to_patches(cells: Tensor) -> Tensor:
     return F.avg_pool2d(as_image(cells), SPLIT).flatten(2)
 
 
+def interpolate(table: Tensor, points: Tensor) -> Tensor:
+    """Read a table with a row for each patch (N, W) at image points (..., 2), bilinearly, giving (..., W)."""
+    where = points.reshape(1, 1, -1, 2).to(table)
+    rows = F.grid_sample(as_image(table.T)[None], where, padding_mode="border", align_corners=False)
+    return rows[0, :, 0].T.unflatten(0, points.shape[:-1])
+
+
 def full_precision(like: Tensor) -> AbstractContextManager[object]:
     """A context that suspends mixed precision on this tensor's device.
 

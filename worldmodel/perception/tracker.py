@@ -96,9 +96,11 @@ class Tracker:
         batch: int = 1,
         boxes: Tensor | None = None,
     ) -> None:
-        config = config or PermanenceConfig()
+        config = (config or PermanenceConfig()).with_default_dilation(encoder.ten_dilation)
+        config = replace(config, ten=config.ten and encoder.uses_ten)
         self.encoder = encoder
-        self.occlusions = OcclusionTracker(replace(config, ten=config.ten and encoder.uses_ten), walker)
+        self._position_walk = encoder.position_walk(walker) if walker and config.ten and config.walker else None
+        self.occlusions = OcclusionTracker(config, None if self._position_walk else walker)
         self.state = encoder.initial_state(batch, boxes)
 
     @torch.no_grad()
@@ -111,14 +113,22 @@ class Tracker:
             slots = step.slots
             return Whereabouts(slots.centres, torch.zeros_like(slots.held), False), torch.ones_like(slots.centres)
 
-        walker_input = step.cues.walker_input
+        cues = step.cues
         with torch.no_grad():
-            evidence = self.occlusions.settle(step.cues.attention, walker_input.new, step.cues.isolated)
-            walked = self.occlusions.walk(walker_input)
-        return Whereabouts(walked, self.occlusions.hidden, self.occlusions.walker is not None), evidence.ratios
+            evidence = self.occlusions.settle(
+                cues.attention, cues.walker_input.new, cues.isolated, cues.first_attention
+            )
+            centres = self.occlusions.walk(cues.walker_input)
+            hidden = self.occlusions.hidden
+            if self._position_walk:  # It places every held slot, however much of its object shows.
+                hidden = evidence.held
+                centres = self._position_walk.locate(step.state, hidden).where(hidden[..., None], centres)
+        return Whereabouts(centres, hidden, self.occlusions.walker is not None), evidence.ratios
 
     def advance(self, frame: Any) -> tuple[Step, Whereabouts, Tensor]:
         """Take in one embedded frame, and return the encoder's step, the slots' whereabouts and TEN's evidence."""
+        if self._position_walk:
+            self.state = self._position_walk.steer(self.state, frame)
         step = self.encoder.step(self.state, frame, self._hold)
         whereabouts, evidence = self._locate(step)
         self.state = self.encoder.relocate(step.state, whereabouts)

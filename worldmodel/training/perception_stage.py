@@ -21,7 +21,7 @@ from worldmodel.perception.encoders.config import PerceptionConfig
 from worldmodel.perception.encoders.features import FeatureEncoder
 from worldmodel.perception.encoders.isee.encoder import ISEEEncoder
 from worldmodel.perception.encoders.published.encoder import PublishedEncoder
-from worldmodel.perception.encoders.transition import mirror_clocks
+from worldmodel.perception.encoders.transition import mirror_time_embeddings
 from worldmodel.schema import as_record
 from worldmodel.training.loop import Terms
 from worldmodel.training.objectives.foreground import ForegroundObjective, foreground_batches
@@ -89,7 +89,7 @@ def train_slots(
         objective, batches = PublishedObjective(perception, weights), feature_batches(stores[0], weights.frames, boxes)
     terms = run.fit("encoder", objective, batches)
     if weights.cycle == "none":
-        mirror_clocks(perception)
+        mirror_time_embeddings(perception)
     return terms
 
 

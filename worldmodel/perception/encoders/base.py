@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterable
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import torch
 import torch.nn.functional as F
@@ -14,6 +14,8 @@ from worldmodel import schema
 from worldmodel.frames import MASK_SIZE, resize
 from worldmodel.perception.decoder import Decoder, ShapeDecoder
 from worldmodel.perception.permanence.inputs import WalkerInput
+from worldmodel.perception.permanence.ten import DILATION
+from worldmodel.perception.permanence.walker import Walker
 from worldmodel.registry import Part, Registry
 from worldmodel.slots import Slots, object_slots
 
@@ -30,6 +32,19 @@ class OcclusionCues(NamedTuple):
     attention: Tensor  # (B, K, N), the frame's last attention over a square grid
     isolated: Tensor  # (B, K): no other object touches the slot's, so none can be hiding it
     walker_input: WalkerInput
+    first_attention: Tensor | None = (
+        None  # What `Hold` was given, if new slots took part. Their history starts from it.
+    )
+
+
+class PositionWalk(Protocol):
+    """A walk in an encoder's own position coordinates, which takes the place of the walk in the image's."""
+
+    def steer(self, state: Any, frame: Any) -> Any:
+        """Return the state from which to encode this frame, with the held slots moved."""
+
+    def locate(self, state: Any, held: Tensor) -> Tensor:
+        """Take in the state after a step and who is held (B, K). Return where the walk has each slot (B, K, 2)."""
 
 
 class Step(NamedTuple):
@@ -76,6 +91,8 @@ class SlotEncoder(Part):
         has_positions: Whether a slot's pose says where its object is. Planning needs that.
         needs_boxes: Whether the first frame's true boxes must be given, so that the encoder serves for scoring only.
         uses_ten: False for a system that was published without TEN.
+        ten_dilation: The size of TEN's window that suits it, in cells of its attention.
+        every_frame: Whether tracking gives it every frame of a video, and not 12 a second.
         backbone_folder: A local copy of its backbone, if it has one, to use in place of the hub's.
         goal_looks: How often a still image is shown before its slots are read.
     """
@@ -85,6 +102,8 @@ class SlotEncoder(Part):
     has_positions = True
     needs_boxes = False
     uses_ten = True
+    ten_dilation = DILATION
+    every_frame = False
     backbone_folder: str | Path | None = None
     goal_looks = 1
     decoder: Decoder
@@ -127,6 +146,10 @@ class SlotEncoder(Part):
     def relocate(self, state: Any, whereabouts: Whereabouts) -> Any:
         """Return the state with hidden slots where the walker has them, so that the next step looks there."""
         return state
+
+    def position_walk(self, walker: Walker) -> PositionWalk | None:
+        """Return a new walk for one batch of clips, if this walker is to run in the encoder's own coordinates."""
+        return None
 
     def readout(self, step: Step, frame: Any, whereabouts: Whereabouts) -> Readout:
         """Report a step. By default the masks are decoded, and every slot that is visible or held is an object."""

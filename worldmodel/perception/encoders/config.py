@@ -8,6 +8,8 @@ from worldmodel.perception.encoders.isee.lifecycle import LifecycleConfig
 from worldmodel.perception.encoders.layers import HEADS
 from worldmodel.perception.encoders.published.parts import PartsConfig
 from worldmodel.perception.encoders.transition import TransitionConfig
+from worldmodel.perception.permanence.ten import DILATION
+from worldmodel.schema import added
 
 MOST_SLOTS = 256  # A mask has one byte per pixel.
 
@@ -28,6 +30,8 @@ class PerceptionConfig:
     transition: TransitionConfig = field(default_factory=TransitionConfig)
     lifecycle: LifecycleConfig = field(default_factory=LifecycleConfig)  # Of the compact form.
     parts: PartsConfig = field(default_factory=PartsConfig)  # Of the published form.
+    ten_dilation: int = added(DILATION)  # Of TEN's window, unless `permanence.evidence.dilation` is given.
+    every_frame: bool = added(False)  # Track on every frame of a video, as iSEE's authors do, and not on 12 a second.
 
     def __post_init__(self) -> None:
         if not 2 <= self.slots <= MOST_SLOTS:
@@ -35,6 +39,8 @@ class PerceptionConfig:
         check_choice("perception.form", self.form, ("compact", "published"))
         if self.form == "compact" and self.parts != PartsConfig():
             raise WorldModelError("perception.parts are those of the published form; see `encoder=` in the docs")
+        if self.ten_dilation not in range(1, 32, 2):
+            raise WorldModelError(f"ten_dilation must be odd and from 1 to 31, not {self.ten_dilation}")
         if self.appearance_width % HEADS or self.appearance_width < HEADS:
             raise WorldModelError(f"appearance_width must be a multiple of {HEADS}, not {self.appearance_width}")
 

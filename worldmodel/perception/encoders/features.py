@@ -35,6 +35,8 @@ class FeatureEncoder(SlotEncoder):
         self.has_positions = config.has_positions
         self.needs_boxes = config.needs_boxes
         self.uses_ten = config.ten
+        self.ten_dilation = config.ten_dilation
+        self.every_frame = config.every_frame
 
     @cached_property
     def _backbone(self) -> Backbone:

@@ -38,7 +38,7 @@ class TransitionConfig:
         return Style(("own", "cross"), norm_first=False, dropout=self.dropout)
 
 
-class Clock(nn.Module):
+class TimeEmbedding(nn.Module):
     """A time embedding (2, ages, W) for each direction and age: all that ICC's backward transitioner does not share.
 
     Both directions start alike. With one age there is nothing to tell apart, so they start at zero.
@@ -50,7 +50,7 @@ class Clock(nn.Module):
         self.table = nn.Parameter((std * torch.randn(ages, width)).repeat(2, 1, 1))
 
 
-def mirror_clocks(module: nn.Module) -> None:
+def mirror_time_embeddings(module: nn.Module) -> None:
     """Copy a module's forward time embeddings over its backward ones.
 
     A model that was trained without a backward stream then runs one as if the video were played in reverse.

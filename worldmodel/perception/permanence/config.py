@@ -1,6 +1,6 @@
 """The settings of object permanence."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from worldmodel.perception.permanence.ten import EvidenceConfig
 
@@ -13,3 +13,7 @@ class PermanenceConfig:
     walker: bool = True  # False leaves a held slot where it was.
     guesses: bool = True  # False leaves out the motion hypotheses, and trusts the walk over patches as the paper does.
     evidence: EvidenceConfig = field(default_factory=EvidenceConfig)
+
+    def with_default_dilation(self, dilation: int) -> "PermanenceConfig":
+        """Return these settings with an encoder's own dilation of TEN's window, unless they give one."""
+        return replace(self, evidence=replace(self.evidence, dilation=self.evidence.dilation or dilation))

@@ -52,12 +52,16 @@ class OcclusionTracker:
         self.evidence = state._replace(held=state.held & self.config.ten)
         return self.evidence.held
 
-    def settle(self, attention: Tensor, new: Tensor, alone: Tensor) -> TENState:
-        """Finish TEN's step with the frame's last attention, and return its state. `ten.commit` has the arguments."""
+    def settle(self, attention: Tensor, new: Tensor, alone: Tensor, first: Tensor | None = None) -> TENState:
+        """Finish TEN's step with the frame's last attention, and return its state. `ten.commit` has the arguments.
+
+        `first` defaults to the last attention, for encoders whose slots are born after the first iteration.
+        """
+        first = attention if first is None else first
         if self.evidence is not None and attention.shape[1] > self.evidence.held.shape[1]:
             self._grow(attention.shape[1])
         state = self.evidence or TENState.initial(attention)
-        self.evidence = ten.commit(state, attention, new, alone, self.config.evidence)
+        self.evidence = ten.commit(state, first, attention, new, alone, self.config.evidence)
         self.hidden = self.evidence.held & (self.evidence.ratios[..., GLOBAL] < self.config.evidence.hold)
         return self.evidence
 

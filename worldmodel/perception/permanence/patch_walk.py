@@ -99,6 +99,12 @@ class PatchWalk(nn.Module):
         ends, transitions = self._transitions(sources, earlier, later)
         return _spread(distribution, F.normalize(mass, p=1, dim=-1)[..., None] * transitions, ends)
 
+    def all_transitions(self, earlier: Tensor, later: Tensor) -> Tensor:
+        """Return T (B, N, window^2) from every patch to its window, between two frames' embeddings (B, N, width)."""
+        batch, count, _ = earlier.shape
+        sources = torch.arange(count, device=earlier.device).expand(batch, 1, -1)
+        return self._transitions(sources, earlier, later)[1][:, 0]
+
     def _transitions(self, sources: Tensor, earlier: Tensor, later: Tensor) -> tuple[Tensor, Tensor]:
         """For patches (B, W, S), return the patches (B, W, S, window^2) in reach, and the probability of each."""
         neighbours, barred = _windows(math.isqrt(later.shape[1]), self.window, later.device)
@@ -107,6 +113,14 @@ class PatchWalk(nn.Module):
         similarity = (self.log_scale.exp() * earlier[rows, sources.flatten(1)]) @ later.mT
         logits = similarity.unflatten(1, sources.shape[1:]).gather(-1, ends) + self.beta + barred[sources]
         return ends, logits.softmax(-1)
+
+
+def walk_all_patches(distribution: Tensor, transitions: Tensor) -> Tensor:
+    """Advance walks (B, W, N) by one step of `PatchWalk.all_transitions`, dropping none of their mass."""
+    _, count, reach = transitions.shape
+    neighbours, _ = _windows(math.isqrt(count), math.isqrt(reach), transitions.device)
+    flow = distribution[..., None] * transitions[:, None]
+    return _spread(distribution, flow, neighbours.expand_as(flow))
 
 
 def _spread(like: Tensor, flow: Tensor, ends: Tensor) -> Tensor:

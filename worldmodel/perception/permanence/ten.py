@@ -28,6 +28,7 @@ BLOCK = 3  # The side of the blocks that local evidence averages over.
 AVERAGE_RATE = 0.5  # Of the running average of local evidence.
 GUARD_GAIN = 2  # kappa: local evidence is rising when it nears this multiple of its running average.
 GUARD_POWER = 8
+DILATION = 9  # Of the window, in cells. The paper has 5, for objects that move half as far in a step.
 TINY = 1e-6
 
 
@@ -39,10 +40,11 @@ class EvidenceConfig:
     release: float = 0.9  # rho
     fade: float = 0.2  # The rate at which an unoccluded slot's references fall to its evidence. The paper has 0.
     top: int = 4  # m
-    dilation: int = 9  # Of the window, in cells. The paper has 5, for objects that move half as far in a step.
+    dilation: int | None = None  # Of the window, in cells. None takes the encoder's own: 9, or 5 for a converted one.
 
     def __post_init__(self) -> None:
-        if not (0 < self.hold < self.release <= 1 and 1 <= self.top <= 64 and self.dilation in range(1, 32, 2)):
+        is_odd = self.dilation is None or self.dilation in range(1, 32, 2)
+        if not (0 < self.hold < self.release <= 1 and 1 <= self.top <= 64 and is_odd):
             raise WorldModelError(f"TEN needs 0 < hold < release <= 1, a top to 64 and an odd dilation to 31: {self}")
 
 
@@ -112,22 +114,26 @@ def decide(state: TENState, attention: Tensor, shift: Tensor, config: EvidenceCo
     )
 
 
-def commit(state: TENState, attention: Tensor, new: Tensor, alone: Tensor, config: EvidenceConfig) -> TENState:
+def commit(
+    state: TENState, first: Tensor, last: Tensor, new: Tensor, alone: Tensor, config: EvidenceConfig
+) -> TENState:
     """Take the second half of a step: move the windows of the slots that are not held, and start new slots' history.
 
     Args:
         state: From `decide`.
-        attention: (B, K, N), of this frame's last iteration.
+        first: (B, K, N), the attention from which a new slot's references and running average start. It must be like
+            what `decide` will read on later frames: the last iteration's is sharper, and would start false holds.
+        last: (B, K, N), the attention of this frame's last iteration.
         new: (B, K), the slots whose history starts on this frame. They are not held.
         alone: (B, K), the slots with no object in front of them. Less evidence then means that the object has shrunk,
             so their references fade.
         config: The window's size and the rate of fading.
     """
     held = state.held & ~new
-    peak = attention.amax(-1, keepdim=True).clamp(min=TINY)
-    window = dilated(attention / peak, config.dilation)
+    peak = last.amax(-1, keepdim=True).clamp(min=TINY)
+    window = dilated(last / peak, config.dilation or DILATION)
 
-    evidence = measure(attention, 1, config.top)
+    evidence = measure(first, 1, config.top)
     faded = state.references.lerp(evidence.minimum(state.references), config.fade * alone[..., None].float())
 
     return TENState(

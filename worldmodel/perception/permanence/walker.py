@@ -11,6 +11,7 @@ from worldmodel.errors import WorldModelError
 from worldmodel.perception.permanence.hypotheses import Hypotheses, MotionHypotheses
 from worldmodel.perception.permanence.inputs import WalkerInput
 from worldmodel.perception.permanence.patch_walk import PatchWalk, mean_near_mode
+from worldmodel.schema import added
 from worldmodel.slots import either
 
 RESTART = 3  # A walk restarts once its slot has been updated on this many steps in a row, from the middle one.
@@ -27,10 +28,15 @@ class WalkerConfig:
     memory: int = 16  # The ConvGRU's channels.
     window: int = 11
     members: int = 1  # Walks over patches, each with its own weights, whose distributions are averaged.
+    # If set, the walker runs as iSEE's authors run it (see `anchored_walk`), and this is their d_max: how far from P*
+    # a slot's position may have been for the walk to move it.
+    anchor_distance: float | None = added(None)
 
     def __post_init__(self) -> None:
         if self.window not in range(3, 64, 2):
             raise WorldModelError(f"the walker's window must be odd and from 3 to 63, not {self.window}")
+        if self.anchor_distance is not None and not self.anchor_distance >= 0:
+            raise WorldModelError(f"the walker's anchor distance must be 0 or more, not {self.anchor_distance}")
 
 
 class Walks(NamedTuple):

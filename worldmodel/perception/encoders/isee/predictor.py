@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from worldmodel.perception.encoders.isee.state import State
 from worldmodel.perception.encoders.layers import Layer, zeroed
-from worldmodel.perception.encoders.transition import Clock, TransitionConfig, aged, draw_ages
+from worldmodel.perception.encoders.transition import TimeEmbedding, TransitionConfig, aged, draw_ages
 from worldmodel.slots import POSE, either
 
 APPEARANCE_BLOCK_WIDTH, POSITION_BLOCK_WIDTH = 48, 32
@@ -54,7 +54,7 @@ class PairPredictor(nn.Module):
     def __init__(self, width: int, config: TransitionConfig) -> None:
         super().__init__()
         self.config = config
-        self.clock = Clock(config.ages, width)
+        self.clock = TimeEmbedding(config.ages, width)
         self.layer = Layer(width, config.style())
         self.head = zeroed(width, width)
 

@@ -20,7 +20,7 @@ from worldmodel.frames import MASK_SIZE
 from worldmodel.perception.decoder import ABSENT, Decoded, FeatureDecoder
 from worldmodel.perception.encoders.layers import Layer, Style, zeroed
 from worldmodel.perception.encoders.published.parts import PartsConfig
-from worldmodel.perception.maps import as_image, coordinates
+from worldmodel.perception.maps import as_image, coordinates, interpolate
 from worldmodel.slots import POSE, WHOLE_IMAGE, Slots, centres, extents
 
 BANDS = 8  # The octaves of gamma.
@@ -36,7 +36,7 @@ FEW_SHOWN = 24 / 256  # Half of the time, the transformer trains with this share
 TINY = 1e-20
 
 
-def is_ground(masks: Tensor) -> Tensor:
+def is_background(masks: Tensor) -> Tensor:
     """Return the slots (..., K) whose masks (..., K, N) are too large or too spread out for an object's."""
     weights = F.normalize(masks, p=1, dim=-1)
     points = coordinates(math.isqrt(masks.shape[-1]), masks.device)
@@ -50,13 +50,6 @@ def _position_embedding(side: int, width: int) -> nn.Parameter:
     frequencies = WAVE_FREQUENCY * torch.randn(2, width)
     phases = math.tau * torch.rand(width)
     return nn.Parameter((coordinates(side) @ frequencies + phases).sin())
-
-
-def _interpolate(table: Tensor, points: Tensor) -> Tensor:
-    """Read a table with a row for each patch (N, W) at image points (B, M, 2)."""
-    where = points.reshape(1, 1, -1, 2).to(table)
-    rows = F.grid_sample(as_image(table.T)[None], where, padding_mode="border", align_corners=False)
-    return rows[0, :, 0].T.unflatten(0, points.shape[:-1])
 
 
 def _with_placeholder(alpha: Tensor, active: Tensor) -> Tensor:
@@ -96,10 +89,10 @@ class FixedDecoder(FeatureDecoder):
         features = [None] * len(visible) if shown is None else shown.split(1)
         frames = zip(vectors, visible, features, strict=True)
         masks = torch.cat([self(own, taking_part, points, true).alpha for own, taking_part, true in frames]).softmax(1)
-        is_background = is_ground(F.one_hot(masks.argmax(1), masks.shape[1]).mT.float())
+        in_background = is_background(F.one_hot(masks.argmax(1), masks.shape[1]).mT.float())
 
         alpha = (F.interpolate(as_image(masks), size, mode="bilinear") + TINY).log()
-        background = alpha.masked_fill(~is_background[..., None, None], math.log(TINY)).amax(1, keepdim=True)
+        background = alpha.masked_fill(~in_background[..., None, None], math.log(TINY)).amax(1, keepdim=True)
         return (alpha - background).view(*slots.shape, size, size)
 
 
@@ -170,7 +163,7 @@ class BroadcastDecoder(MixtureDecoder):
         self.places = _position_embedding(side, slot_width)
 
     def _inputs(self, slots: Tensor, points: Tensor) -> Tensor:
-        return slots[:, :, None, :-POSE] + _interpolate(self.places, points)[:, None]
+        return slots[:, :, None, :-POSE] + interpolate(self.places, points)[:, None]
 
 
 def _projection(inputs: int, outputs: int) -> nn.Sequential:
@@ -200,7 +193,7 @@ class TransformerDecoder(FixedDecoder):
         queries = self.blank if shown is None else self.from_features(shown)
         if shown is not None and self.training:
             queries = self._randomly_masked(queries)
-        tokens = self.input_norm(queries + _interpolate(self.places, points))
+        tokens = self.input_norm(queries + interpolate(self.places, points))
         memory = self.from_slots(slots[:, 1:, :-POSE])
         for layer in self.layers:
             tokens, attention = layer(tokens, memory)

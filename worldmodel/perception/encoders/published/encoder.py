@@ -18,6 +18,7 @@ from worldmodel.perception.encoders.base import (
     SMALLEST_OBJECT,
     Hold,
     OcclusionCues,
+    PositionWalk,
     Readout,
     Step,
     Trajectory,
@@ -27,16 +28,19 @@ from worldmodel.perception.encoders.config import PerceptionConfig
 from worldmodel.perception.encoders.features import FeatureEncoder
 from worldmodel.perception.encoders.published.corrector import Corrected, Corrector, Keyed
 from worldmodel.perception.encoders.published.decoder import (
+    FixedDecoder,
     MixtureDecoder,
     TransformerDecoder,
     build_decoder,
-    is_ground,
+    is_background,
 )
 from worldmodel.perception.encoders.published.queries import Preheater, Start, Transitioner
 from worldmodel.perception.encoders.reducer import Reducer
 from worldmodel.perception.encoders.transition import BACKWARD, FORWARD
-from worldmodel.perception.maps import as_image, coordinates, full_precision, pose_from_code, position_code
+from worldmodel.perception.maps import as_image, coordinates, full_precision, interpolate, pose_from_code, position_code
+from worldmodel.perception.permanence.anchored_walk import AnchoredWalk
 from worldmodel.perception.permanence.inputs import WalkerInput
+from worldmodel.perception.permanence.walker import Walker
 from worldmodel.slots import POSE, Slots, centres, extents
 
 
@@ -52,9 +56,10 @@ class ClipState(NamedTuple):
 
     boxes: Tensor | None  # (B, M, 4), for the first frame
     slots: Tensor | None  # (B, K - 1, D), with the appearance of held slots kept; None before the first frame
-    objects: Tensor  # (B, K): the slot lies on an object, and not on the ground
+    objects: Tensor  # (B, K): the slot lies on an object, and not on the background
     extents: Tensor  # (B, K, 2), as last seen whole
     anchors: Tensor  # (B, K - 1, 4): the position stream less P* of its centre, when last seen
+    fixed_points: Tensor  # (N, 4), P*
 
 
 @ENCODERS.register("published", PerceptionConfig)
@@ -155,7 +160,7 @@ class PublishedEncoder(FeatureEncoder):
     def initial_state(self, batch: int, boxes: Tensor | None = None) -> ClipState:
         """No slot is an object yet."""
         zeros = torch.zeros(batch, self.config.slots, POSE, device=self.device)
-        return ClipState(boxes, None, zeros[..., 0].bool(), zeros[..., :2], zeros[:, 1:])
+        return ClipState(boxes, None, zeros[..., 0].bool(), zeros[..., :2], zeros[:, 1:], self._fixed_points())
 
     def step(self, state: ClipState, frame: Frame, hold: Hold) -> Step:
         """Every slot is corrected as published. Held ones then get their earlier appearance back."""
@@ -165,7 +170,8 @@ class PublishedEncoder(FeatureEncoder):
         else:
             corrected = self.advance([state.slots], [frame.keyed])
         slots, first_attention, last_attention = corrected
-        held = hold(_with_background(first_attention), torch.zeros_like(state.extents))
+        first_attention = _with_background(first_attention)
+        held = hold(first_attention, torch.zeros_like(state.extents))
 
         width = self.config.appearance_width
         earlier = slots if state.slots is None else state.slots
@@ -174,7 +180,7 @@ class PublishedEncoder(FeatureEncoder):
 
         state, cues = self._cues(state, frame, _with_background(last_attention.detach()), held, starting)
         reported = Slots.from_vectors(self.numbered(slots)).replace(held=held & state.objects)
-        return Step(state, reported, cues)
+        return Step(state, reported, cues._replace(first_attention=first_attention.detach()))
 
     def _cues(
         self, state: ClipState, frame: Frame, attention: Tensor, held: Tensor, starting: bool
@@ -183,7 +189,7 @@ class PublishedEncoder(FeatureEncoder):
         points = coordinates(self.decoder.side, attention.device)
         won = F.one_hot(attention.argmax(1), attention.shape[1]).mT * attention
         pose = pose_from_code(F.normalize(won + 1e-4 * attention, p=1, dim=-1) @ position_code(points))
-        objects = state.objects.where(held, ~is_ground(won) & won.any(-1))
+        objects = state.objects.where(held, ~is_background(won) & won.any(-1))
         sizes = state.extents.where(held[..., None], extents(pose))
 
         walker_input = WalkerInput(
@@ -199,10 +205,14 @@ class PublishedEncoder(FeatureEncoder):
         cues = OcclusionCues(attention, torch.zeros_like(objects), walker_input)
         return state._replace(objects=objects, extents=sizes), cues
 
-    def _fixed_points(self, points: Tensor) -> Tensor:
-        """P* (B, M, 4): the position stream of a slot that attends to one point (B, M, 2) alone."""
-        table = as_image(self.corrector.fixed_points(self.decoder.side**2).T).expand(len(points), -1, -1, -1)
-        return F.grid_sample(table, points[:, None], padding_mode="border", align_corners=False)[:, :, 0].mT
+    def _fixed_points(self) -> Tensor:
+        return self.corrector.fixed_points(self.decoder.side**2)
+
+    def position_walk(self, walker: Walker) -> PositionWalk | None:
+        """The authors' released walkers run in the coordinates of the position stream."""
+        if walker.config.anchor_distance is None or not self.has_positions:
+            return None
+        return _StreamWalk(AnchoredWalk(walker, self._fixed_points()), self.decoder)
 
     def relocate(self, state: ClipState, whereabouts: Whereabouts) -> ClipState:
         """Move a hidden slot's position stream by the change of P* since it was last seen."""
@@ -211,23 +221,43 @@ class PublishedEncoder(FeatureEncoder):
         width = self.config.appearance_width
         appearance, position = state.slots[..., :width], state.slots[..., width:]
         hidden = (whereabouts.hidden & state.objects)[:, 1:, None]
-        fixed_points = self._fixed_points(whereabouts.centres[:, 1:])
+        fixed_points = interpolate(state.fixed_points, whereabouts.centres[:, 1:])
 
         anchors = state.anchors.where(hidden, position - fixed_points)
         position = (anchors + fixed_points).where(hidden & whereabouts.walked, position)
         return state._replace(slots=torch.cat([appearance, position], -1), anchors=anchors)
 
     def readout(self, step: Step, frame: Frame, whereabouts: Whereabouts) -> Readout:
-        """The masks are the decoder's, and slots of the ground keep their numbers."""
+        """The masks are the decoder's, and slots of the background keep their numbers."""
         slots = step.slots
         with torch.no_grad():
             masks = winners(self.decoder.silhouettes(slots, MASK_SIZE, frame.targets))
         members = F.one_hot(masks.flatten(1), slots.shape[1]).mT.float()
-        is_object = slots.held | (~is_ground(members) & (members.sum(-1) >= SMALLEST_OBJECT))
+        is_object = slots.held | (~is_background(members) & (members.sum(-1) >= SMALLEST_OBJECT))
 
         mask_centres = F.normalize(members, p=1, dim=-1) @ coordinates(MASK_SIZE, masks.device)
         unseen = whereabouts.hidden | ~members.any(-1)
         return Readout(slots, masks.byte(), is_object, whereabouts.centres.where(unseen[..., None], mask_centres))
+
+
+class _StreamWalk:
+    """Reads and writes the position stream of a `ClipState` for an `AnchoredWalk`."""
+
+    def __init__(self, walk: AnchoredWalk, decoder: FixedDecoder) -> None:
+        self.walk = walk
+        self.decoder = decoder
+
+    def steer(self, state: ClipState, frame: Frame) -> ClipState:
+        self.walk.read(frame.keyed.grid)
+        if state.slots is None:
+            return state
+        positions = self.walk.steer(state.slots[..., -POSE:])
+        return state._replace(slots=torch.cat([state.slots[..., :-POSE], positions], -1))
+
+    def locate(self, state: ClipState, held: Tensor) -> Tensor:
+        assert state.slots is not None
+        walked = self.walk.update(state.slots[..., -POSE:], held[:, 1:])
+        return _with_background(centres(self.decoder.posed(walked)))
 
 
 def _with_background(rows: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ from worldmodel.errors import WorldModelError
 from worldmodel.perception.encoders.layers import Layer, Style, zeroed
 from worldmodel.perception.encoders.published.corrector import Keyed, fourier_code
 from worldmodel.perception.encoders.published.parts import PartsConfig
-from worldmodel.perception.encoders.transition import Clock, TransitionConfig, aged, draw_ages
+from worldmodel.perception.encoders.transition import TimeEmbedding, TransitionConfig, aged, draw_ages
 from worldmodel.slots import POSE
 
 SUMMARY = 8  # The values of the appearance's summary.
@@ -84,7 +84,7 @@ class Transitioner(PerStream):
     def __init__(self, width: int, parts: PartsConfig, config: TransitionConfig) -> None:
         super().__init__(width, parts, config.style())
         self.config = config
-        self.clock = Clock(config.ages if config.kind == "pairs" else 1, self.token_width)
+        self.clock = TimeEmbedding(config.ages if config.kind == "pairs" else 1, self.token_width)
 
     def expect(self, slots: Sequence[Tensor], frames: Sequence[Keyed], direction: int) -> Tensor:
         """Return the queries (B, K, D) for the last of `frames`, from the `slots` of those before it."""
