@@ -27,7 +27,7 @@ TARGET_RADIUS = 3
 
 
 def _fixed_point(points: np.ndarray) -> np.ndarray:
-    return (points * 2**SUBPIXEL).round().astype(np.int32)
+    return (points * 2**SUBPIXEL).round().astype(np.int32, order="C")  # OpenCV takes no strided points.
 
 
 def _size(image: np.ndarray) -> tuple[int, int]:
