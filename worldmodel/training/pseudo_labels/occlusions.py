@@ -127,7 +127,7 @@ class OcclusionBatches:
         stored = frames.clip(max=self.lengths[index] - 1)
         parts = (torch.from_numpy(self.store.read(self.clips[index], field)[stored]) for field in self.store.fields)
         run = WalkerInput(*(part.float() if part.is_floating_point() else part for part in parts))
-        run.updated[frames > stored] = False
+        run.updated[torch.from_numpy(frames > stored)] = False
         return run
 
     def _longest_real(self, index: int, frames: np.ndarray) -> np.ndarray:
