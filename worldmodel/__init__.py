@@ -10,9 +10,16 @@ if TYPE_CHECKING:
     from worldmodel.data.readers import find_clips
     from worldmodel.model import WorldModel
     from worldmodel.slots import Slots
+    from worldmodel.training.api import train
 
-__all__ = ["Agent", "Slots", "WorldModel", "WorldModelError", "find_clips"]
-_HOMES = {"Agent": "agent", "Slots": "slots", "WorldModel": "model", "find_clips": "data.readers"}
+__all__ = ["Agent", "Slots", "WorldModel", "WorldModelError", "find_clips", "train"]
+_HOMES = {
+    "Agent": "agent",
+    "Slots": "slots",
+    "WorldModel": "model",
+    "find_clips": "data.readers",
+    "train": "training.api",
+}
 
 
 def __getattr__(name: str) -> Any:

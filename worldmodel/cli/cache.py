@@ -1,4 +1,4 @@
-"""`worldmodel cache`."""
+"""`worldmodel cache`: clips to backbone features or, with `--model`, on to slots."""
 
 from argparse import Namespace
 
@@ -12,13 +12,20 @@ from worldmodel.settings import load_settings
 
 
 def run(arguments: Namespace) -> None:
-    settings, device, out = load_settings(arguments.overrides), choose_device(arguments.device), arguments.out
+    """Fill the cache in `--out`. The features from which slots are made go into a folder inside it."""
+    settings = load_settings(arguments.overrides)
+    device = choose_device(arguments.device)
     sources.check_choices(arguments)
-    perception = with_backbone(read_encoder(arguments.model)).to(device) if arguments.model else None
-    config = (perception.config if perception else settings.perception).backbone
+    encoder = with_backbone(read_encoder(arguments.model)).to(device) if arguments.model else None
+
+    config = (encoder.config if encoder else settings.perception).backbone
     backbone = sources.backbone_loader(arguments, config, device)
-    store = sources.features(arguments, settings.scenes, config, backbone, out / "features" if perception else out)
-    if perception:
-        store = cache_slots(store, perception, out)
-    write_result(arguments, settings, {"kind": store.meta["kind"], "clips": len(store.clips())})
-    print(f"{store.meta['kind']} of {len(store.clips())} clips in {store.folder}")
+    folder = arguments.out / "features" if encoder else arguments.out
+    store = sources.selection(arguments).features(settings.scenes, config, backbone, folder)
+    if encoder:
+        store = cache_slots(store, encoder, arguments.out)
+
+    kind = store.meta["kind"]
+    count = len(store.clips())
+    write_result(arguments, settings, {"kind": kind, "clips": count})
+    print(f"{kind} of {count} clips in {store.folder}")

@@ -5,12 +5,14 @@ from argparse import Namespace
 from worldmodel.errors import WorldModelError
 from worldmodel.folder import Parts, write_parts
 from worldmodel.folder.released import anchor_distance_of, read_encoder, read_walkers, walkers_beside
+from worldmodel.training.destination import check_no_stray_weights
 
 
 def run(arguments: Namespace) -> None:
     """Write a released iSEE encoder, with its walkers if it has any, as a new model folder."""
     if (arguments.out / "model.json").exists():
         raise WorldModelError(f"{arguments.out} already holds a model; convert into a new folder")
+    check_no_stray_weights(arguments.out)
     encoder = read_encoder(arguments.encoder, arguments.size)
     files = arguments.walker or walkers_beside(arguments.encoder)
     walker = None

@@ -24,7 +24,7 @@ def surroundings(arguments: Namespace) -> Iterator[None]:
             stack.enter_context(ranks.joined(choose_device(arguments.device)))
         if ranks.index() > 0:
             stack.enter_context(redirect_stdout(stack.enter_context(Path(os.devnull).open("w"))))
-        elif arguments.command not in ("info", "sweep"):  # Sweeps take turns, and may run side by side.
+        elif arguments.command not in ("info", "sweep", "train"):  # Sweeps take turns, and training has its own lock.
             stack.enter_context(occupied(arguments.out))
             stack.callback(outputs.seal, arguments.out)  # Also what a failed run wrote.
         if arguments.command not in ("info", "convert", "track"):  # `track` checks the folder of each clip.

@@ -66,18 +66,19 @@ class Selection:
             raise WorldModelError(f"{self.data} has no " + (f"clip named {self.clip}" if self.clip else "clips"))
         return islice(chain([first], chosen), self.episodes)
 
+    def frames(self, scenes: ScenesConfig, size: int) -> ClipSource:
+        """Return the frames of the data's clips, stretched to a square of this size, or else those of `scenes`."""
+        if self.data is None:
+            return generated.frame_source(generated.scene_keys(scenes, self.seed))
+        return {clip.key(): partial(clip.steps, size) for clip in self.clips()}
+
     def features(
         self, scenes: ScenesConfig, config: BackboneConfig, backbone: Callable[[], Backbone], folder: Path
     ) -> Store:
         """Return the data if it is a feature cache. Otherwise cache its clips, or else `scenes`, in `folder`."""
-        source: ClipSource
-        if self.data is None:
-            source = generated.frame_source(generated.scene_keys(scenes, self.seed))
-        elif self.cache_kind:
+        if self.data is not None and self.cache_kind:
             return Store(self.data, "features")
-        else:
-            source = {clip.key(): partial(clip.steps, config.size) for clip in self.clips()}
-        return cache_features(source, config, backbone, folder)
+        return cache_features(self.frames(scenes, config.size), config, backbone, folder)
 
     def labels(self, scenes: ScenesConfig) -> LabelSource:
         """Return the true masks of the clips that `features` caches. A cache has none."""

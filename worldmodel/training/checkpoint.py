@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from worldmodel.errors import WorldModelError
 from worldmodel.weights import write_tensors
 
+CHECKPOINT = "checkpoint.safetensors"  # In each stage's folder.
+
 
 def _section(tensors: dict[str, Tensor], name: str) -> dict[str, Tensor]:
     return {key.partition("/")[2]: value for key, value in tensors.items() if key.startswith(f"{name}/")}

@@ -31,21 +31,6 @@ def mirrored(slots: Tensor) -> Tensor:
     return slots
 
 
-def slot_width(windows: Windows) -> int:
-    """Of a cache that may be a user's own, and is checked."""
-    store, layouts = windows.store, set()
-    for clip in windows.clips:
-        active, slots = (store.read(clip, field) for field in store.fields)
-        layouts.add(slots.shape[1:])
-        if slots.ndim != 3 or slots.shape[-1] <= POSE or active.shape != slots.shape[:-1] or active.dtype != bool:
-            raise WorldModelError(
-                f"{store.folder} must hold slots (T, K, D > 4) and a boolean active (T, K): see {clip}"
-            )
-        if len(layouts) > 1:
-            raise WorldModelError(f"the slots of {clip} differ in number or width from others in {store.folder}")
-    return int(slots.shape[-1])
-
-
 def fit_scales(dynamics: OCVP | ODE, windows: Windows) -> None:
     """Set the model's units, and the planners' speed limit, from a sample of the cache."""
     active, slots = windows.draw(np.random.default_rng(0), 1024)
