@@ -117,13 +117,14 @@ class Agent(WorldModel):
 
     def _as_commands(self, actions: Tensor, history: Slots) -> Tensor:
         """Actions (N, H, A) within the bounds of training -> commands from -1 to 1."""
+        actions = inputs.as_actions(actions, history)
         if actions.ndim != 3 or len(history) not in (1, len(actions)) or not actions.isfinite().all():
             raise WorldModelError(
                 f"an agent's actions must be finite, of the shape (B, H, A), not {tuple(actions.shape)}"
             )
         self._check_length(actions.shape[-1])
         low, high = (history.pose.new_tensor(bound) for bound in self.adapter.bounds(actions.shape[-1]))
-        return (2 * (actions.to(low) - low) / (high - low).clamp(min=1e-12) - 1).clamp(-1, 1)
+        return (2 * (actions - low) / (high - low).clamp(min=1e-12) - 1).clamp(-1, 1)
 
     def imagine(  # type: ignore[override]
         self, history: Slots, actions: Tensor | None = None, horizon: int = 10, past_actions: Tensor | None = None

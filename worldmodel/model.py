@@ -25,7 +25,7 @@ from worldmodel.dynamics import Dynamics
 from worldmodel.dynamics.resampling import resample
 from worldmodel.dynamics.rollout import Imagination
 from worldmodel.errors import NoObjectError, WorldModelError
-from worldmodel.folder import Parts, locate, read_description, read_parts, write_parts
+from worldmodel.folder import Parts, check_vacant, locate, read_description, read_parts, write_parts
 from worldmodel.frames import MASK_SIZE, MODEL_FPS, check_frames, check_rate
 from worldmodel.perception.decoder import Decoder, ShapeDecoder
 from worldmodel.perception.encoders.base import SlotEncoder
@@ -115,8 +115,8 @@ class WorldModel(nn.Module):
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
         """Write a model folder, which `load` and every command read. One that holds a model needs `overwrite`."""
-        if (Path(folder) / "model.json").exists() and not overwrite:
-            raise WorldModelError(f"{folder} already holds a model; save into a new folder, or pass overwrite=True")
+        if not overwrite:
+            check_vacant(Path(folder))
         write_parts(Path(folder), self.parts(), self.commands)
 
     # Its parts.
@@ -185,6 +185,7 @@ class WorldModel(nn.Module):
                 "another step length, or slow motion, needs continuous dynamics, as in the model `ode`"
             )
         batch, _, count = history.shape
+        actions = None if actions is None else inputs.as_actions(actions, history)
         steps = horizon if actions is None or actions.ndim < 2 else actions.shape[1]
         if not (steps >= 1 and substeps >= 1 and dt > 0 and steps * max(substeps, dt) <= LONGEST_HORIZON):
             raise WorldModelError(f"a rollout takes 1 to {LONGEST_HORIZON} steps, those of slow motion included")
@@ -194,11 +195,14 @@ class WorldModel(nn.Module):
         inputs.check_actions(actions, history, dynamics)
 
         driven = ~actions.isnan().any(-1).all(1)
-        driven = driven if len(driven) == batch else driven.any(0)
-        return Imagination(dynamics, history, driven=driven, dt=dt)(actions.to(history.pose), substeps)
+        if batch == 1 and (driven == driven[0]).all():
+            driven = driven[:1]
+        history = history.expand_batch(len(driven))  # Candidates that drive other slots read the history differently.
+        return Imagination(dynamics, history, driven=driven, dt=dt)(actions, substeps)
 
     def decode(self, slots: Slots, size: int = MASK_SIZE) -> Tensor:
         """Draw slots (..., K) as soft masks (..., K, size, size), which sum to 1 over the slots."""
+        inputs.check_slots(slots)
         return self.decoder.silhouettes(slots, size).softmax(-3)
 
     # One clip at a time.
@@ -255,7 +259,7 @@ class WorldModel(nn.Module):
         fps = None if fps is None else check_rate(fps)
         step_rate = fps if fps and self.require_dynamics().continuous else MODEL_FPS
         history = self._at_even_times(self.observe(clip), fps, 1 / step_rate)
-        given = None if actions is None else history.pose.new_tensor(np.array(actions))[None]
+        given = None if actions is None else inputs.as_actions(actions, history)[None]
 
         future = self.imagine_actions(history[None], given, horizon, MODEL_FPS / step_rate, slow)[0]
         trajectory = Slots.cat([history[-1:], future])

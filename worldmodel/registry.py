@@ -29,6 +29,11 @@ class Part(nn.Module):
         self.config = NoConfig() if config is None else config
 
 
+def _full_name(kind: type) -> str:
+    """It stays the same when a class is defined again, as in a notebook."""
+    return f"{kind.__module__}.{kind.__qualname__}"
+
+
 class Registry(Generic[Module]):
     """The implementations of one interface, by name. `role` names the interface in error messages."""
 
@@ -40,6 +45,8 @@ class Registry(Generic[Module]):
         """Return a class decorator that makes the class known as `name`. `config` is its settings' dataclass."""
 
         def decorate(kind: Kind) -> Kind:
+            if name in self._kinds and _full_name(self._kinds[name][0]) != _full_name(kind):
+                raise WorldModelError(f"there is already a kind of {self.role} named {name}; choose another name")
             self._kinds[name] = (kind, config)
             return kind
 

@@ -6,7 +6,10 @@ format 1 is declared with `added`, and stays out of the record while it has its 
 
 from copy import deepcopy
 from dataclasses import field, fields, is_dataclass
-from typing import Any, TypeVar, get_type_hints
+from types import UnionType
+from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
+
+from worldmodel.errors import WorldModelError
 
 T = TypeVar("T")
 
@@ -45,6 +48,17 @@ def from_record(kind: type[T], record: dict[str, Any]) -> T:
     hints: dict[str, Any] = get_type_hints(kind)
     values = {}
     for name, value in record.items():
-        hint = hints[name]
-        values[name] = from_record(hint, value) if isinstance(hint, type) and is_dataclass(hint) else value
+        if name not in hints:
+            raise WorldModelError(f"{kind.__name__} has no setting {name}; it may have been written by a newer version")
+        values[name] = _as_declared(hints[name], value)
     return kind(**values)
+
+
+def _as_declared(hint: Any, value: Any) -> Any:
+    """Restore what JSON does not keep: dataclasses and tuples, also where they are optional."""
+    for option in get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,):
+        if isinstance(value, dict) and isinstance(option, type) and is_dataclass(option):
+            return from_record(option, value)
+        if isinstance(value, list) and tuple in (option, get_origin(option)):
+            return tuple(value)
+    return value

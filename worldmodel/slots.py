@@ -71,12 +71,14 @@ class Slots:
 
     @staticmethod
     def cat(parts: Sequence["Slots"], dim: int = 0) -> "Slots":
-        """Join slots along a leading axis, which is counted from the front."""
+        """Join slots along one of the axes of their `shape`."""
+        dim = dim if dim >= 0 else dim + len(parts[0].shape)
         return Slots(*(torch.cat(tensors, dim) for tensors in zip(*(part._tensors for part in parts), strict=True)))
 
     @staticmethod
     def stack(parts: Sequence["Slots"], dim: int = 0) -> "Slots":
-        """Join slots along a new leading axis, which is counted from the front."""
+        """Join slots along a new axis of their `shape`."""
+        dim = dim if dim >= 0 else dim + len(parts[0].shape) + 1
         return Slots(*(torch.stack(tensors, dim) for tensors in zip(*(part._tensors for part in parts), strict=True)))
 
     @property

@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+import torch
 from scipy import ndimage
+from sklearn.datasets import load_sample_image
 
 from worldmodel import WorldModelError
 from worldmodel.envs.scenes import generate
@@ -52,3 +54,33 @@ def test_a_clip_with_no_object_is_refused(model, kind):
     }[kind]
     with pytest.raises(WorldModelError, match="no object"):
         model.plan(frames)
+
+
+@pytest.mark.parametrize("planner", ["gradient", "cem"])
+def test_a_plan_goes_round_a_hidden_object(model, discs, planner):
+    """The second disc, in the middle of the first one's way, is out of sight on the last frames."""
+    seen = model.observe(np.stack([discs([(40, 112), (112, 115)])] * 4))
+    hidden = int(seen.masks[-1, 66, 64])
+    held = torch.zeros_like(seen.slots.held)
+    held[2:, hidden] = True
+    history = seen.slots.replace(visible=seen.slots.visible & ~held, held=held)
+
+    plan = model.plan(history, [[105, 64]], planner)
+    assert hidden not in plan.object_ids
+    assert (plan.straight_line.overlaps, plan.outcome.overlaps) == (1, 0)
+    path = plan.future.centres[:, plan.object_ids[0]]
+    assert np.linalg.norm(path - [64, 65.5], axis=1).min() > 14  # Each disc's radius is 8 px.
+    assert plan.outcome.error_after_px < 2.5
+
+
+@pytest.mark.parametrize("photograph", ["china.jpg", "flower.jpg"])
+def test_a_photograph_of_something_else_is_refused_as_a_goal(model, seen, photograph):
+    with pytest.raises(WorldModelError, match="another scene"):
+        model.plan(seen, load_sample_image(photograph))
+
+
+def test_another_frame_of_the_scene_is_taken_as_a_goal(model, tabletop, seen):
+    dimmed = (0.85 * tabletop.frames[0]).astype(np.uint8)
+    plan = model.plan(seen, dimmed)
+    truth = mask_centres(tabletop.masks[0], np.unique(tabletop.masks[0])[1:]) * 128 / 224
+    assert np.linalg.norm(plan.targets[:, None] - truth, axis=-1).min(1).max() < 3

@@ -18,5 +18,5 @@ def play(env, policy, seed, steps=1000):
     return np.array(actions), info
 
 
-def succeeds(env, policy, seed=TEST_SEED):
-    return play(env, policy, seed)[1]["is_success"]
+def succeeds(env, policy, seed=TEST_SEED, steps=1000):
+    return play(env, policy, seed, steps)[1]["is_success"]

@@ -14,7 +14,7 @@ from worldmodel.folder.reading import (
     read_encoder,
     read_parts,
 )
-from worldmodel.folder.writing import write_parts
+from worldmodel.folder.writing import check_vacant, write_parts
 
 __all__ = [
     "BUNDLED",
@@ -22,6 +22,7 @@ __all__ = [
     "FORMAT",
     "Parts",
     "bundled",
+    "check_vacant",
     "locate",
     "read_description",
     "read_encoder",

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from worldmodel.errors import WorldModelError
 from worldmodel.folder.parts import part_file
 from worldmodel.perception.encoders.color.encoder import COLOUR_DISTANCE
 from worldmodel.slots import SHAPED_POSE
@@ -97,10 +98,21 @@ def _agent_tensors(tensors: Mapping[str, Tensor], kind: str) -> dict[str, dict[s
     }
 
 
+def _check_background(tensors: Mapping[str, Tensor], file: Path) -> None:
+    """Refuse a background model whose slopes, which end the file, have been overwritten with zeros.
+
+    A pixel may truly have no slope, but then its offset is a median of whole numbers.
+    """
+    offsets = tensors["backdrop.offset"][tensors["backdrop.slope"] == 0]
+    if (2 * offsets).frac().any():
+        raise WorldModelError(f"{file} is damaged: part of its background model has been overwritten with zeros")
+
+
 def read_part_tensors(folder: Path, description: dict[str, Any], name: str) -> tuple[Path, dict[str, Tensor]]:
     """Return the file that holds a part, and the part's tensors under today's names."""
     file = folder / stored_file(description, name)
     tensors = read_tensors(file)
     if file.name == AGENT_FILE:
+        _check_background(tensors, file)
         return file, _agent_tensors(tensors, description["parts"]["adapter"]["kind"])[name]
     return file, renamed(tensors, {"encoder": ENCODER_NAMES, "dynamics": DYNAMICS_NAMES}.get(name, {}))

@@ -16,13 +16,8 @@ from worldmodel.weights import check_not_zeroed, check_weights_file, load_strict
 
 BUNDLED = Path(__file__).parents[1] / "models"
 DEFAULT_MODEL = "default"
-MALFORMED = (
-    KeyError,
-    TypeError,
-    ValueError,
-    AttributeError,
-    RuntimeError,
-)  # What a description that is not ours raises.
+# What a description that is not ours raises.
+MALFORMED = (KeyError, TypeError, ValueError, AttributeError, RuntimeError)
 
 
 def bundled(name: str) -> Path:
@@ -49,16 +44,19 @@ def read_description(folder: str | Path) -> dict[str, Any]:
     """Return a folder's `model.json` with its parts laid out as in the present format. "format" is the stored one."""
     description = read_json(Path(folder) / DESCRIPTION)
     not_ours = WorldModelError(f"the {DESCRIPTION} of {folder} is not one of worldmodel's")
-    if not isinstance(description, dict) or not {"format", "commands"} <= set(description):
+    if not isinstance(description, dict) or "format" not in description:
         raise not_ours
+    if description["format"] not in (1, FORMAT):
+        raise WorldModelError(f"{folder} is not a model in format 1 or {FORMAT}; it may need a newer worldmodel")
     if description["format"] == 1:
         try:
-            return migration.upgrade_description(description)
+            description = migration.upgrade_description(description)
         except MALFORMED as error:
             raise not_ours from error
-    if description["format"] != FORMAT:
-        raise WorldModelError(f"{folder} is not a model in format 1 or {FORMAT}; it may need a newer worldmodel")
-    if not isinstance(description.get("parts"), dict) or not set(description["parts"]) <= set(REGISTRIES):
+
+    parts = description.get("parts")
+    has_parts = isinstance(parts, dict) and parts and set(parts) <= set(REGISTRIES)
+    if not has_parts or not isinstance(description.get("commands"), list):
         raise not_ours
     return description
 

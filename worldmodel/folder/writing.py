@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from worldmodel.data.caching import PREPROCESSING
+from worldmodel.errors import WorldModelError
 from worldmodel.files import write_json
 from worldmodel.folder import migration
 from worldmodel.folder.parts import DESCRIPTION, FORMAT, REGISTRIES, Parts, checksum, part_file, staged
@@ -25,6 +26,15 @@ def _stored_file(folder: Path, description: dict[str, Any], name: str) -> Path:
     return folder / migration.stored_file(description, name) if description["format"] == 1 else part_file(folder, name)
 
 
+def check_vacant(folder: Path) -> None:
+    """Refuse a folder in which writing a model could replace a file."""
+    for file in (folder / DESCRIPTION, *(part_file(folder, name) for name in REGISTRIES)):
+        if file.exists():
+            raise WorldModelError(
+                f"{folder} already holds a model's {file.name}; save into a new folder, or pass overwrite=True"
+            )
+
+
 def write_parts(folder: Path, parts: Parts, commands: Iterable[str] = ()) -> None:
     """Write a model in place of any that the folder holds.
 
@@ -34,6 +44,8 @@ def write_parts(folder: Path, parts: Parts, commands: Iterable[str] = ()) -> Non
         commands: The command lines that trained it.
     """
     modules = {name: module for name, module in parts._asdict().items() if module is not None}
+    if not modules:
+        raise WorldModelError("the model has no parts, so there is nothing to save")
     entries = {name: {"kind": REGISTRIES[name].name_of(module)} for name, module in modules.items()}
     earlier_files: set[Path] = set()
     if (folder / DESCRIPTION).exists():

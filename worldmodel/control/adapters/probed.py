@@ -44,7 +44,7 @@ class ProbedAdapter(LinearAdapter):
         length = commands.shape[-1]
         if past_commands is None or (torch.linalg.matrix_rank(past_commands) < length).any():
             raise WorldModelError(
-                "this agent's commands are wired afresh in each episode, so it needs `past_commands` that have "
+                "this agent's commands are wired afresh in each episode, so it needs `past_actions` that have "
                 f"tried all {length} of their channels"
             )
         past_steps = observed_steps(history)
