@@ -8,10 +8,14 @@ import numpy as np
 import pytest
 import torch
 
+from worldmodel.data.store import Store
 from worldmodel.errors import WorldModelError
 from worldmodel.perception.encoders.isee.grid import make_grid
 from worldmodel.perception.encoders.isee.regions import connected_regions
 from worldmodel.perception.maps import to_cells
+from worldmodel.training.config import WalkerLoss
+from worldmodel.training.objectives.walker import WalkerObjective, record_inputs
+from worldmodel.training.pseudo_labels.occlusions import OcclusionBatches
 
 RED, GREEN, BLUE, YELLOW = (210, 40, 40), (40, 160, 60), (40, 70, 210), (235, 200, 30)
 BLACK, PINK = (30, 30, 30), (255, 150, 200)
@@ -56,6 +60,25 @@ def test_a_crowd_is_imagined_with_actions_for_the_first_sixteen_slots(model, cro
     future = model.rollout(crowd[7:], actions)
     assert future.active.sum() == 31
     assert future.centres[-1, 1, 0] - future.centres[0, 1, 0] == pytest.approx(6.4, abs=1.5)
+
+
+@torch.no_grad()
+def walker_inputs(model, frames):
+    tracker = model.tracker()
+    return record_inputs(tracker.occlusions, map(tracker.advance, frames))
+
+
+def test_the_walker_trains_on_clips_whose_slots_grow(model, crowd, tmp_path):
+    few, many = model.encoder.embed(torch.from_numpy(crowd[[0, -1]])[None])
+    store = Store.create(tmp_path, "glances")
+    store.write("few", walker_inputs(model, [few] * 9))
+    store.write("growing", walker_inputs(model, [few] * 2 + [many] * 7))
+    batch = OcclusionBatches(store, WalkerLoss(longest_pseudo=1))(np.random.default_rng(0), 4)
+    assert batch[-1][..., 0].max() >= 16  # Some walk is of a slot that was added.
+
+    walker = deepcopy(model.walker).requires_grad_()
+    sum(WalkerObjective(walker)(*batch).values()).backward()
+    assert all(weight.grad.isfinite().all() for weight in walker.parameters() if weight.grad is not None)
 
 
 def squares(count):

@@ -137,12 +137,13 @@ class MotionHypotheses(nn.Module):
 
     def _covers(self, positions: Tensor, slots: Tensor, now: WalkerInput) -> _Covers:
         """Compare hypotheses' positions (B, W, H, 2) with every slot."""
-        extent = now.extents.take_along_dim(slots[..., None], 1)[:, :, None]
-        larger = (SIZE_GAIN * (now.extents[:, None] / extent).log().mean(-1)).sigmoid()
+        extents = now.extents.clamp(min=TINY)  # A slot that has yet to be added has none.
+        extent = extents.take_along_dim(slots[..., None], 1)[:, :, None]
+        larger = (SIZE_GAIN * (extents[:, None] / extent).log().mean(-1)).sigmoid()
         is_other = torch.arange(now.centres.shape[1], device=slots.device) != slots[..., None]
         eligible = (larger * is_other)[:, :, None]
 
-        room = (self.fit[0] * now.extents[:, None] - self.fit[1] * extent).clamp(min=LEAST_ROOM)[:, :, None]
+        room = (self.fit[0] * extents[:, None] - self.fit[1] * extent).clamp(min=LEAST_ROOM)[:, :, None]
         offsets = positions[..., None, :] - now.centres[:, None, None]
         hiding = offsets / _length(offsets / room).clamp(min=1)[..., None]
 
