@@ -1,0 +1,3 @@
+"""A project's own planners."""
+
+OWNER = "the project"
