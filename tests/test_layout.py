@@ -8,7 +8,7 @@ from paths import ROOT
 PLUMBING = {"devices", "errors", "files", "frames", "images", "ranks", "registry", "schema", "timing", "weights"}
 TYPES = PLUMBING | {"slots"}
 MODEL = TYPES | {"perception", "dynamics", "control", "planners"}
-API = MODEL | {"folder", "model", "agent", "inputs", "results", "streaming", "environment"}
+API = MODEL | {"folder", "model", "agent", "inputs", "modes", "results", "streaming", "environment"}
 ALLOWED = {
     "planners": set(),
     "envs": set(),

@@ -127,6 +127,19 @@ def test_a_forecast_carries_a_sliding_disc_onwards(model, discs):
     assert abs(y) < 4
 
 
+def test_training_mode_changes_neither_tracks_nor_forecasts_nor_weights():
+    model = WorldModel.load(device="cpu")
+    frames = format1.clip()[:2]
+    expected = model.track(frames).centres, model.rollout(frames, horizon=2).slots
+    weights = copy.deepcopy(model.state_dict())
+
+    model.train()
+    model.walker.eval()
+    np.testing.assert_equal((model.track(frames).centres, model.rollout(frames, horizon=2).slots), expected)
+    torch.testing.assert_close(model.state_dict(), weights, rtol=0, atol=0)
+    assert [part.training for part in model.children()] == [True, True, False]
+
+
 def test_a_local_backbone_is_used_only_if_it_is_the_models_own(model, discs, tmp_path):
     frames = discs([(50, 50)])[None]
     vit = copy.deepcopy(model.encoder.backbone().vit)
@@ -225,6 +238,13 @@ def test_misuse_is_explained(call, message):
 def test_arrays_serve_as_actions():
     model = WorldModel(dynamics=random_dynamics())
     assert_same_slots(model.imagine(STILL, np.zeros(ACTIONS.shape)), model.imagine(STILL, ACTIONS))
+
+
+def test_slots_may_come_from_arrays_of_doubles():
+    model = WorldModel(dynamics=random_dynamics())
+    doubles = Slots.from_vectors(np.zeros((2, 3, 4, 10)), np.ones((2, 3, 4), bool))
+    assert_same_slots(model.imagine(doubles), model.imagine(STILL))
+    assert np.array_equal(model.rollout(doubles[0]).slots, model.rollout(STILL[0]).slots)
 
 
 def test_a_clip_of_floats_is_refused(model):

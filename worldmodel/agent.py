@@ -5,7 +5,6 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-import torch
 from gymnasium.spaces import Box
 from torch import Tensor
 
@@ -25,6 +24,7 @@ from worldmodel.environment.pixels import as_pixels
 from worldmodel.errors import WorldModelError
 from worldmodel.folder import Parts
 from worldmodel.model import WorldModel
+from worldmodel.modes import evaluated
 from worldmodel.perception.encoders.base import SlotEncoder
 from worldmodel.perception.permanence import PermanenceConfig
 from worldmodel.perception.permanence.walker import Walker
@@ -142,6 +142,7 @@ class Agent(WorldModel):
         """
         if actions is None:
             return super().imagine(history, None, horizon)
+        history = inputs.like_weights(history, self.dynamics.speed_limit)
         inputs.check_history(history, self.dynamics)
         commands = self._as_commands(actions, history)
         if not 1 <= commands.shape[1] <= LONGEST_HORIZON:
@@ -205,7 +206,7 @@ class Agent(WorldModel):
         action = to_action(command, Box(*self.adapter.bounds(len(command))))
         return action if space is None else action.reshape(space.shape).astype(space.dtype).clip(space.low, space.high)
 
-    @torch.no_grad()
+    @evaluated
     def act(self, observation: Any) -> np.ndarray:
         """Return the action for an observation. Only its camera's image and its goal image are read.
 
@@ -226,7 +227,7 @@ class Agent(WorldModel):
             self.episode.observe(pixels, goal)
         return self._as_action(self.episode.act().numpy())
 
-    @torch.no_grad()
+    @evaluated
     def foresight(self) -> Foresight | None:
         """Return what the last plan should bring, step by step. It is None while the agent is finding its body."""
         return self.episode.foresight() if self.episode else None

@@ -72,6 +72,12 @@ def check_slots(slots: Slots) -> None:
         )
 
 
+def like_weights(slots: Slots, weights: Tensor) -> Slots:
+    """Return a caller's slots on the device of a model's weights, and in their precision."""
+    check_slots(slots)
+    return slots.map(lambda tensor: tensor.to(weights if tensor.is_floating_point() else weights.device))
+
+
 def one_clip(slots: Slots) -> Slots:
     """Return the slots (T, K) of one clip, which may come as a batch of one."""
     check_slots(slots)

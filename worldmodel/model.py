@@ -27,6 +27,7 @@ from worldmodel.dynamics.rollout import Imagination
 from worldmodel.errors import NoObjectError, WorldModelError
 from worldmodel.folder import Parts, check_vacant, locate, read_description, read_parts, write_parts
 from worldmodel.frames import MASK_SIZE, MODEL_FPS, check_frames, check_rate
+from worldmodel.modes import evaluated, evaluated_items
 from worldmodel.perception.decoder import Decoder, ShapeDecoder
 from worldmodel.perception.encoders.base import SlotEncoder
 from worldmodel.perception.permanence import PermanenceConfig
@@ -47,7 +48,7 @@ class WorldModel(nn.Module):
     """An object-centric world model.
 
     `encode`, `imagine` and `decode` work on batches of tensors, with gradients. `track`, `rollout` and `plan` work on
-    one clip of uint8 RGB frames (T, H, W, 3), and return arrays.
+    one clip of uint8 RGB frames (T, H, W, 3), always in evaluation mode, and return arrays.
 
     Args:
         encoder: Any slot encoder. Without one, the model starts from slots that you give it.
@@ -179,6 +180,7 @@ class WorldModel(nn.Module):
     ) -> Slots:
         """As `WorldModel.imagine`, also for an agent. Continuous dynamics give `substeps` slots for each action."""
         dynamics = self.require_dynamics()
+        history = inputs.like_weights(history, dynamics.speed_limit)
         inputs.check_history(history, dynamics)
         if not dynamics.continuous and (dt != 1 or substeps != 1):
             raise WorldModelError(
@@ -207,13 +209,13 @@ class WorldModel(nn.Module):
 
     # One clip at a time.
 
-    @torch.no_grad()
+    @evaluated
     def observe(self, clip: Clip) -> Observation:
         """Encode a clip's last 48 frames. `plan` and `rollout` take the result in place of the frames."""
         if isinstance(clip, Observation):
             return clip
         if isinstance(clip, Slots):
-            slots = inputs.one_clip(clip)[-CONTEXT:].to(self.device)
+            slots = inputs.like_weights(inputs.one_clip(clip)[-CONTEXT:], self.require_dynamics().speed_limit)
             is_object = (slots.visible | slots.held) & object_slots(slots.shape[-1], self.device)
             masks = torch.stack([self.decoder.masks(slots[index]).byte() for index in range(len(slots))])
             evidence = torch.ones_like(slots.centres)
@@ -230,7 +232,7 @@ class WorldModel(nn.Module):
 
         A clip's frames bring their own times. Plain arrays are taken to come at `fps`, or else at 12 a second.
         """
-        return stream_tracks(self.tracker(), frames, None if fps is None else check_rate(fps))
+        return evaluated_items(self, stream_tracks(self.tracker(), frames, None if fps is None else check_rate(fps)))
 
     def track(self, frames: np.ndarray, fps: float | None = None) -> Tracks:
         """Find the objects of a clip, and follow them through occlusions. `fps` is as in `stream`."""
@@ -242,7 +244,7 @@ class WorldModel(nn.Module):
         times = seen.times if seen.times is not None or fps is None else np.arange(len(seen)) / fps
         return resample(seen.slots, times, step_seconds) if self.keeps_time and times is not None else seen.slots
 
-    @torch.no_grad()
+    @evaluated
     def rollout(
         self, clip: Clip, actions: np.ndarray | None = None, horizon: int = 10, fps: float | None = None, slow: int = 1
     ) -> Future:
@@ -265,7 +267,7 @@ class WorldModel(nn.Module):
         trajectory = Slots.cat([history[-1:], future])
         return _future(trajectory, self.decoder.masks(trajectory), 1 / (step_rate * slow))
 
-    @torch.no_grad()
+    @evaluated
     def plan(
         self,
         clip: Clip,

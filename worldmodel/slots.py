@@ -52,7 +52,9 @@ class Slots:
             raise WorldModelError(f"a pose has {POSE} values, or at least {SHAPED_POSE}, not {width}")
 
     @classmethod
-    def from_vectors(cls, vectors: Tensor, visible: Tensor | None = None, pose_width: int = POSE) -> "Slots":
+    def from_vectors(
+        cls, vectors: Tensor | np.ndarray, visible: Tensor | np.ndarray | None = None, pose_width: int = POSE
+    ) -> "Slots":
         """Build slots from the layout of a slot cache. None of them is held.
 
         Args:
@@ -60,8 +62,8 @@ class Slots:
             visible: (..., K). By default, every slot is visible.
             pose_width: How many of the D values are the pose.
         """
-        if visible is None:
-            visible = torch.ones_like(vectors[..., 0], dtype=torch.bool)
+        vectors = torch.as_tensor(vectors)
+        visible = torch.ones_like(vectors[..., 0], dtype=torch.bool) if visible is None else torch.as_tensor(visible)
         if vectors.shape[-1] < pose_width or visible.shape != vectors.shape[:-1] or visible.dtype != torch.bool:
             raise WorldModelError(
                 f"slots need vectors (..., K, D >= {pose_width}) and booleans (..., K), "

@@ -8,6 +8,7 @@ import torch
 from random_models import random_dynamics
 
 from worldmodel import WorldModel, WorldModelError
+from worldmodel.dynamics import DYNAMICS, Dynamics, DynamicsConfig
 from worldmodel.folder import BUNDLED, bundled, read_description
 
 
@@ -52,6 +53,26 @@ def test_a_users_file_with_the_name_of_a_part_is_not_overwritten(tmp_path):
 def test_a_model_with_no_parts_is_not_saved(tmp_path):
     with pytest.raises(WorldModelError, match="nothing to save"):
         WorldModel().save(tmp_path)
+
+
+@DYNAMICS.register("takes-no-config")
+class TakesNoConfig(Dynamics):
+    def __init__(self):
+        super().__init__()
+
+
+@DYNAMICS.register("sized-by-hand")
+class SizedByHand(Dynamics):
+    def __init__(self, config=None, width=2):
+        super().__init__(config)
+        self.layer = torch.nn.Linear(width, width)
+
+
+@pytest.mark.parametrize("dynamics", [TakesNoConfig(), SizedByHand(width=3), SizedByHand(DynamicsConfig())])
+def test_a_part_that_could_not_be_read_back_is_not_saved(tmp_path, dynamics):
+    with pytest.raises(WorldModelError, match="could not be read back"):
+        WorldModel(dynamics=dynamics).save(tmp_path)
+    assert not any(tmp_path.iterdir())
 
 
 def save_until(step, model, folder):

@@ -71,12 +71,16 @@ def _checked_tensors(folder: Path, name: str, sha256: str) -> dict[str, Tensor]:
     raise WorldModelError(f"{file} is damaged or from another model: its checksum is not the one in {DESCRIPTION}")
 
 
-def _read_part(folder: Path, description: dict[str, Any], name: str) -> nn.Module:
-    entry = description["parts"][name]
+def build_part(name: str, entry: dict[str, Any]) -> nn.Module:
+    """Build the untrained part that an entry of `model.json` describes."""
     registry = REGISTRIES[name]
     with torch.random.fork_rng(devices=[]):  # Its initial weights are not to use up the caller's random numbers.
-        part = registry.build(entry["kind"], schema.from_record(registry.config_type(entry["kind"]), entry["config"]))
+        return registry.build(entry["kind"], schema.from_record(registry.config_type(entry["kind"]), entry["config"]))
 
+
+def _read_part(folder: Path, description: dict[str, Any], name: str) -> nn.Module:
+    entry = description["parts"][name]
+    part = build_part(name, entry)
     if description["format"] == 1:
         file, tensors = migration.read_part_tensors(folder, description, name)
         check_not_zeroed(part, tensors, file)

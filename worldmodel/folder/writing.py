@@ -1,5 +1,6 @@
 """Writing a model folder, so that an interruption at any point leaves the earlier model or the new one, whole."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
@@ -10,7 +11,8 @@ from worldmodel.errors import WorldModelError
 from worldmodel.files import write_json
 from worldmodel.folder import migration
 from worldmodel.folder.parts import DESCRIPTION, FORMAT, REGISTRIES, Parts, checksum, part_file, staged
-from worldmodel.folder.reading import read_description
+from worldmodel.folder.reading import MALFORMED, build_part, read_description
+from worldmodel.registry import Part
 from worldmodel.weights import write_tensors
 
 
@@ -24,6 +26,21 @@ def _settle(folder: Path, description: dict[str, Any]) -> None:
 
 def _stored_file(folder: Path, description: dict[str, Any], name: str) -> Path:
     return folder / migration.stored_file(description, name) if description["format"] == 1 else part_file(folder, name)
+
+
+def _entry(name: str, part: Part) -> dict[str, Any]:
+    """A part's kind and settings. It is refused unless reading could build it again from those."""
+    registry = REGISTRIES[name]
+    kind = registry.name_of(part)
+    try:
+        entry = json.loads(json.dumps({"kind": kind, "config": asdict(part.config)}))
+        build_part(name, entry).load_state_dict(part.state_dict())
+    except (*MALFORMED, WorldModelError) as error:
+        raise WorldModelError(
+            f"the {name} {kind} could not be read back. Its constructor must build it from its `config` alone, "
+            f"which must be the dataclass of plain values that it is registered with: {' '.join(str(error).split())}"
+        ) from error
+    return entry
 
 
 def check_vacant(folder: Path) -> None:
@@ -46,7 +63,7 @@ def write_parts(folder: Path, parts: Parts, commands: Iterable[str] = ()) -> Non
     modules = {name: module for name, module in parts._asdict().items() if module is not None}
     if not modules:
         raise WorldModelError("the model has no parts, so there is nothing to save")
-    entries = {name: {"kind": REGISTRIES[name].name_of(module)} for name, module in modules.items()}
+    entries = {name: _entry(name, module) for name, module in modules.items()}
     earlier_files: set[Path] = set()
     if (folder / DESCRIPTION).exists():
         earlier = read_description(folder)
@@ -62,7 +79,7 @@ def write_parts(folder: Path, parts: Parts, commands: Iterable[str] = ()) -> Non
     for name, module in modules.items():
         file = staged(part_file(folder, name))
         write_tensors(file, module.state_dict())
-        description["parts"][name] |= {"config": asdict(module.config), "sha256": checksum(file)}
+        entries[name]["sha256"] = checksum(file)
     write_json(folder / DESCRIPTION, description)
 
     _settle(folder, description)
