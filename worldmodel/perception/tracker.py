@@ -58,8 +58,14 @@ class Observation:
         """Return the observation with unused slots added, to make this many. An encoder may add slots as it goes."""
         axis = len(self.slots.shape) - 1
         pad = partial(pad_slots, count=count, dim=axis)
-        tensors = {name: pad(getattr(self, name)) for name in ("is_object", "centres", "evidence", "reuses")}
-        return replace(self, slots=self.slots.map(pad), **tensors)
+        return replace(
+            self,
+            slots=self.slots.map(pad),
+            is_object=pad(self.is_object),
+            centres=pad(self.centres),
+            evidence=pad(self.evidence),
+            reuses=pad(self.reuses),
+        )
 
     @staticmethod
     def stack(frames: list["Observation"], dim: int) -> "Observation":

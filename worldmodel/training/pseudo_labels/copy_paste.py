@@ -92,7 +92,7 @@ def _place_and_colour(
     size = len(image)
     centre = rng.uniform(0.05, 0.95, 2) * size
     if pasted and rng.random() < TOUCHING_CHANCE:
-        neighbour = pasted[rng.integers(len(pasted))]
+        neighbour = pasted[int(rng.integers(len(pasted)))]
         direction = np.exp(1j * rng.uniform(0, 2 * np.pi))
         step = direction * rng.uniform(0.55, 1.1) * (radius + neighbour.radius)
         centre = np.add(neighbour.centre, (step.real, step.imag))
