@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -34,8 +35,10 @@ def _load_agent(arguments: Namespace, settings: Settings, world: World) -> Agent
 
 def _write_recording(arguments: Namespace, agent: Agent, views: Iterator[View], goal: Goal | None) -> None:
     """An MP4 is written as the episode runs. A GIF needs all its frames in memory."""
+    later_pages = record(views, agent, goal)
+    first_page = next(later_pages)  # An agent that cannot start is refused before any file is touched.
     set_aside(arguments.out, "control.mp4", "control.gif")
-    pages: Iterable[np.ndarray] = record(views, agent, goal)
+    pages: Iterable[np.ndarray] = chain([first_page], later_pages)
     if arguments.gif:
         pages = list(pages)
         write_video(arguments.out / "control.gif", pages, FPS)
