@@ -51,7 +51,7 @@ def test_two_processes_give_the_gradients_of_one_with_the_same_batch(both):
 
 def test_ranks_share_out_the_caching(both):
     files = sorted(path.name for path in (both[0] / "features").glob("*.npy"))
-    assert len(files) == 2 * 3 + 1
+    assert len(files) == 3 * 3 + 1
     for name in files:
         one, two = (np.load(folder / "features" / name) for folder in both)
         assert one.shape == two.shape

@@ -33,6 +33,8 @@ GROUPS = ("encoder", "dynamics", "preset", "cycle")
 
 @dataclass
 class SweepConfig:
+    """The settings of `worldmodel sweep`."""
+
     seed: int = 0  # `--seed` and `--seeds` set it.
     clips: int = 40  # That are scored.
     dynamics: bool = False  # Also train and score dynamics on each encoder's slots.
@@ -44,10 +46,12 @@ class SweepConfig:
 
 @dataclass
 class Settings:
+    """Every setting, by section. `load_settings` builds one from overrides, and `worldmodel info` prints them."""
+
     plan: PlanConfig = field(default_factory=PlanConfig)
     control: ControlConfig = field(default_factory=ControlConfig)
     scenes: ScenesConfig = field(default_factory=ScenesConfig)
-    # Further clips for `train`. They teach the encoder and the walker, but not the figure network or the dynamics.
+    # Further clips for `train`. They teach the encoder and the walker, but not the foreground network or the dynamics.
     occlusions: ScenesConfig = field(default_factory=lambda: ScenesConfig(0, 0, 0, 0, 0, cones=32, cones_moving=24))
     permanence: PermanenceConfig = field(default_factory=PermanenceConfig)
     walker: WalkerConfig = field(default_factory=WalkerConfig)
@@ -82,7 +86,7 @@ def _entries(values: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, An
 
 
 def file_overrides(path: Path | None) -> list[str]:
-    """A YAML file's settings, as they would be typed."""
+    """Return a YAML file's settings, as they would be typed."""
     if path is None:
         return []
     try:
@@ -101,29 +105,39 @@ def file_overrides(path: Path | None) -> list[str]:
 def _misspelt(overrides: list[str]) -> str | None:
     """What is wrong with the first override whose key, or whose choice from a group, does not exist."""
     keys = [*GROUPS, *dict(_entries(asdict(Settings())))]
-    for key, _, value in (word.partition("=") for word in overrides if not word.startswith(("++env.", "~"))):
-        if (key := key.lstrip("+")) in GROUPS:
+    for word in overrides:
+        if word.startswith(("++env.", "~")):
+            continue
+        key, _, value = word.lstrip("+").partition("=")
+        if key in GROUPS:
             options = sorted(file.stem for file in (CONFIGS / key).glob("[!_]*.yaml"))
             if value not in options and not value.startswith("{"):
                 return f"{key} must be one of {', '.join(options)}, not {value}"
         elif key not in keys:
-            close = [known for known in keys if known.endswith(f".{key}")][:3] or get_close_matches(key, keys, 1)
-            return f"there is no setting {key}; " + (
-                f"did you mean {' or '.join(close)}?" if close else "see `worldmodel info`"
-            )
+            in_a_section = [known for known in keys if known.endswith(f".{key}")]
+            close = in_a_section[:3] or get_close_matches(key, keys, 1)
+            hint = f"did you mean {' or '.join(close)}?" if close else "see `worldmodel info`"
+            return f"there is no setting {key}; {hint}"
     return None
 
 
 def load_settings(overrides: list[str], has_env: bool = False) -> Settings:
+    """Return the default settings with overrides applied.
+
+    Args:
+        overrides: Words such as "plan.horizon=16", or "preset=tiny" for a file of `configs/`.
+        has_env: Take any plain key that is not a setting as a keyword argument for the environment.
+    """
     ConfigStore.instance().store("schema", Settings)
     words = [_for_hydra(word, has_env) for word in overrides]
     try:
         with initialize_config_dir(str(CONFIGS), version_base="1.3"):
             return cast(Settings, OmegaConf.to_object(compose("config", words)))
     except (HydraException, OmegaConfBaseException, ValueError) as error:
-        reason = _misspelt(words) or str(error.__cause__ or error).splitlines()[0]
-        key = getattr(error.__cause__ or error, "full_key", None)
-        raise WorldModelError(f"bad setting{f' {key}' if key else ''}: {reason}") from error
+        cause = error.__cause__ or error
+        reason = _misspelt(words) or str(cause).splitlines()[0]
+        key = getattr(cause, "full_key", None)
+        raise WorldModelError(f"bad setting {key}: {reason}" if key else f"bad setting: {reason}") from error
 
 
 def refuse_sizes(overrides: list[str]) -> None:
@@ -134,23 +148,27 @@ def refuse_sizes(overrides: list[str]) -> None:
 
 
 def with_preset(name: str, overrides: list[str]) -> list[str]:
-    """A command's own preset, unless the user names another."""
+    """Return the overrides with a command's own preset first, unless they name another."""
     return overrides if any(word.startswith("preset=") for word in overrides) else [f"preset={name}", *overrides]
 
 
+def _choices(word: str) -> list[str]:
+    """The overrides that one word of a sweep stands for."""
+    (override,) = OverridesParser.create().parse_overrides([word])
+    if not override.is_sweep_override():
+        return [word]
+    return [f"{override.get_key_element()}={value}" for value in override.sweep_string_iterator()]
+
+
 def combinations(overrides: list[str]) -> Iterator[list[str]]:
-    """The runs of a sweep such as `a=1,2 b=range(3)`."""
+    """Return the overrides of each run of a sweep such as `a=1,2 b=range(3)`."""
     try:
-        choices = [
-            [f"{one.get_key_element()}={value}" for value in one.sweep_string_iterator()]
-            if one.is_sweep_override()
-            else [word]
-            for word, one in zip(overrides, OverridesParser.create().parse_overrides(overrides), strict=True)
-        ]
+        choices = [_choices(word) for word in overrides]
     except HydraException as error:
         raise WorldModelError(f"bad sweep `{' '.join(overrides)}`: {str(error).splitlines()[0]}") from error
     return map(list, product(*choices))
 
 
 def as_yaml(settings: Settings) -> str:
+    """Return the settings as a file that `--config` reads."""
     return OmegaConf.to_yaml(settings)

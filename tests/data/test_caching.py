@@ -5,10 +5,17 @@ import pytest
 import torch
 
 from worldmodel import WorldModelError, find_clips
-from worldmodel.data.caching import PIECE, cache_features, fill
+from worldmodel.data.caching import PIECE, cache_features, cache_slots, fill, read_times
+from worldmodel.data.generated import ScenesConfig
+from worldmodel.data.selection import Selection
 from worldmodel.data.store import Store
 from worldmodel.files import atomic
 from worldmodel.perception.backbones import BackboneConfig
+from worldmodel.perception.encoders.base import Step
+from worldmodel.perception.encoders.config import PerceptionConfig
+from worldmodel.perception.encoders.features import FeatureEncoder
+from worldmodel.slots import Slots
+from worldmodel.timing import Frame
 
 RAMP = np.arange(0, 240, 20, dtype=np.uint8)[:, None, None, None] + np.zeros((12, 32, 48, 3), np.uint8)
 
@@ -64,6 +71,52 @@ def test_a_long_clip_is_cached_in_pieces_and_resumes_by_piece(tmp_path):
     assert [len(piece) for piece in pieces] == [PIECE, PIECE, PIECE + 5]
     assert np.concatenate(pieces).tolist() == list(range(count))
     assert backbone.frames == count
+
+
+class FrameNumber(FeatureEncoder):
+    """Its one slot has the number of the frame as its appearance."""
+
+    def __init__(self):
+        super().__init__(PerceptionConfig(backbone=MeanColour.config))
+
+    def embed_features(self, features, pixels):
+        return (features.float() @ torch.tensor([1.0, 256, 0])).unbind(1)
+
+    def step(self, state, frame, hold):
+        return Step(state, Slots.from_vectors(torch.nn.functional.pad(frame[:, None, None], (0, 4))))
+
+
+def frame_numbers(features, folder):
+    """For each piece of a slot cache, the frame that each of its steps shows."""
+    slots = cache_slots(features, FrameNumber(), folder)
+    return [slots.read(clip, "slots")[:, 0, 0] for clip in slots.clips()]
+
+
+def test_slots_of_a_variable_rate_are_cached_at_even_times(tmp_path):
+    times = [0, 1 / 12, 3 / 12, 7 / 12, 8 / 12]
+    frames = [Frame.at(frame, time, 6) for frame, time in zip(numbered(5), times, strict=True)]
+    features = cache_features({"a": lambda: frames}, MeanColour.config, MeanColour, tmp_path / "features")
+    assert read_times(features, "a").tolist() == times
+    (steps,) = frame_numbers(features, tmp_path / "slots")
+    assert steps == pytest.approx([0, 1, 1.5, 2, 2.25, 2.5, 2.75, 3, 4], abs=1e-5)
+
+
+def test_caches_of_format_1_stay_valid_and_gain_their_times_from_the_clips(tmp_path):
+    np.save(tmp_path / "slow.npy", np.stack(list(numbered(PIECE + 30))))
+    backbone = MeanColour()
+
+    def cache():
+        clips = Selection(tmp_path / "slow.npy", fps=11)
+        return clips.features(ScenesConfig(), backbone.config, lambda: backbone, tmp_path / "features")
+
+    features = cache()
+    for file in features.folder.glob("*.times.npy"):
+        file.unlink()
+    assert np.concatenate(frame_numbers(features, tmp_path / "slots")).tolist() == list(range(PIECE + 30))
+
+    first, second = frame_numbers(cache(), tmp_path / "slots")
+    assert (first[-1], second[-1], backbone.frames) == (PIECE - 1, PIECE + 29, PIECE + 30)
+    assert np.concatenate([np.diff(first), np.diff(second)]) == pytest.approx(11 / 12, abs=1e-3)
 
 
 def test_nothing_of_a_damaged_clip_stays_in_a_cache(tmp_path):

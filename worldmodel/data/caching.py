@@ -8,6 +8,7 @@ import hashlib
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ import torch
 from tqdm import tqdm
 
 from worldmodel import ranks
+from worldmodel.data.clips import Clip
 from worldmodel.data.store import TIMES, Store
 from worldmodel.dynamics.resampling import SAME_TIME, resample
 from worldmodel.errors import WorldModelError
@@ -133,6 +135,24 @@ def cache_features(source: ClipSource, config: BackboneConfig, backbone: Callabl
     for clip in _missing(store, source):
         _cache_in_pieces(store, clip, source[clip](), compute)
     return store
+
+
+def add_times(features: Store, clips: Mapping[str, Clip]) -> None:
+    """Give their times to the cached clips that have none, as in format 1.
+
+    A slow clip was cached frame by frame, so those are its own. Any other was sampled at about 12 a second.
+    """
+    untimed = [name for name in clips if name in features and not features.has(name, TIMES)]
+    ranks.wait()
+    for name in ranks.jobs(untimed):
+        pieces = list(takewhile(features.__contains__, (piece_name(name, number) for number in count())))
+        ends = np.cumsum([features.length(piece) for piece in pieces])
+        times = clips[name].times()
+        if len(times) != ends[-1]:
+            times = np.arange(ends[-1]) * STEP_SECONDS
+        for piece, piece_times in reversed(list(zip(pieces, np.split(times, ends[:-1]), strict=True))):
+            features.write_field(piece, TIMES, piece_times)
+    ranks.wait()
 
 
 def check_backbone(features: Store, encoder: FeatureEncoder) -> None:

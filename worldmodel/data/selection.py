@@ -8,7 +8,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from worldmodel.data import generated
-from worldmodel.data.caching import ClipSource, cache_features
+from worldmodel.data.caching import ClipSource, add_times, cache_features
 from worldmodel.data.clips import Clip
 from worldmodel.data.generated import ScenesConfig
 from worldmodel.data.readers import find_clips, splits
@@ -23,6 +23,10 @@ def _is_named(name: str, pattern: str) -> bool:
     """The pattern may leave out folders in front, and the suffix."""
     wildcards = re.escape(pattern).replace(re.escape("*"), ".*")
     return bool(re.fullmatch(rf"(.*/)?{wildcards}(\.\w+)?", name, re.S))
+
+
+def _steps(clips: dict[str, Clip], size: int) -> ClipSource:
+    return {key: partial(clip.steps, size) for key, clip in clips.items()}
 
 
 @dataclass(frozen=True)
@@ -66,19 +70,27 @@ class Selection:
             raise WorldModelError(f"{self.data} has no " + (f"clip named {self.clip}" if self.clip else "clips"))
         return islice(chain([first], chosen), self.episodes)
 
+    def _keyed_clips(self) -> dict[str, Clip]:
+        return {clip.key(): clip for clip in self.clips()}
+
     def frames(self, scenes: ScenesConfig, size: int) -> ClipSource:
         """Return the frames of the data's clips, stretched to a square of this size, or else those of `scenes`."""
         if self.data is None:
             return generated.frame_source(generated.scene_keys(scenes, self.seed))
-        return {clip.key(): partial(clip.steps, size) for clip in self.clips()}
+        return _steps(self._keyed_clips(), size)
 
     def features(
         self, scenes: ScenesConfig, config: BackboneConfig, backbone: Callable[[], Backbone], folder: Path
     ) -> Store:
         """Return the data if it is a feature cache. Otherwise cache its clips, or else `scenes`, in `folder`."""
-        if self.data is not None and self.cache_kind:
+        if self.data is None:
+            return cache_features(self.frames(scenes, config.size), config, backbone, folder)
+        if self.cache_kind:
             return Store(self.data, "features")
-        return cache_features(self.frames(scenes, config.size), config, backbone, folder)
+        clips = self._keyed_clips()
+        store = cache_features(_steps(clips, config.size), config, backbone, folder)
+        add_times(store, clips)
+        return store
 
     def labels(self, scenes: ScenesConfig) -> LabelSource:
         """Return the true masks of the clips that `features` caches. A cache has none."""

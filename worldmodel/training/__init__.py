@@ -1,1 +1,1 @@
-"""Objectives, and the one loop that trains them."""
+"""Training: its entry point, its stages, their objectives, and the one loop that trains them."""

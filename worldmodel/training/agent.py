@@ -28,6 +28,7 @@ from worldmodel.perception.encoders.color.encoder import ColorConfig, ColorEncod
 from worldmodel.perception.permanence.walker import Walker, WalkerConfig
 from worldmodel.perception.tracker import Observation, Tracker
 from worldmodel.slots import Slots
+from worldmodel.training import migration
 from worldmodel.training.config import AgentTraining, Recipe
 from worldmodel.training.experience import WARM_UP_EPISODES, Experience, observe_episode
 from worldmodel.training.loop import Terms, fit
@@ -160,9 +161,9 @@ def train_agent(
     encoder, adapter = warm_up(experience, config, encoder)
     recipe = recipe_for(adapter, config)
     names = experience.names(recipe.episodes)
-    store = Store.create(
-        work / "play", "play", scene=_mark(encoder, adapter), slots=config.slots, steps=config.play.steps
-    )
+    scene = migration.stored_mark(work / "play", encoder, adapter) or _mark(encoder, adapter)
+    store = Store.create(work / "play", "play", scene=scene, slots=config.slots, steps=config.play.steps)
+    migration.upgrade_play(store)
     traces = _play(experience, encoder, adapter, names, store)
     described = [trace._replace(slots=encoder.describe(trace.slots)) for trace in traces]
     actions = [adapter.label(trace) for trace in described]
@@ -192,7 +193,8 @@ def train_agent_walker(
     assert agent.encoder is not None and agent.adapter is not None
     torch.manual_seed(seed)
     walker = Walker(WalkerConfig(agent.encoder.walker_width))
-    store = Store.create(work / "glances", "glances", scene=_mark(agent.encoder, agent.adapter))
+    scene = migration.stored_mark(work / "glances", agent.encoder, agent.adapter)
+    store = Store.create(work / "glances", "glances", scene=scene or _mark(agent.encoder, agent.adapter))
     for index, (frames, _) in enumerate(experience.warm_up()):
         name = f"{index:03d}"
         if name not in store:

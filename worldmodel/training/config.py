@@ -9,11 +9,13 @@ from worldmodel.errors import WorldModelError, check_choice
 
 @dataclass
 class Schedule:
+    """The length of one stage, and the settings of its AdamW optimiser."""
+
     steps: int = 1000
     batch: int = 16
     learning_rate: float = 3e-3
     weight_decay: float = 0.05
-    clip: float = 1.0
+    clip: float = 1.0  # The greatest norm of a gradient.
     warm_up: float = 0.05  # The share of the steps over which the rate rises.
     decay: str = "cosine"  # Or "halving", by the last step.
     beta2: float = 0.98
@@ -28,19 +30,25 @@ class Schedule:
         check_choice("a schedule's decay", self.decay, ("cosine", "halving"))
 
     def rate(self, step: int) -> float:
+        """Return the learning rate of a step, counted from 0."""
         progress = (step + 0.5) / self.steps
-        cosine = 0.5 + 0.5 * math.cos(math.pi * progress)
-        halving = 0.5 ** max(0, (progress - self.warm_up) / (1 - self.warm_up))
-        return self.learning_rate * min(progress / self.warm_up, 1) * (cosine if self.decay == "cosine" else halving)
+        rise = min(progress / self.warm_up, 1)
+        if self.decay == "cosine":
+            fall = 0.5 + 0.5 * math.cos(math.pi * progress)
+        else:
+            fall = 0.5 ** max(0, (progress - self.warm_up) / (1 - self.warm_up))
+        return self.learning_rate * rise * fall
 
 
 @dataclass
 class EncoderLoss:
+    """The encoder's training windows, and the weights of its losses. Reconstruction has the weight 1."""
+
     frames: int = 5
     patches: int = 48  # Decoded per frame; about half lie on objects.
     contrast: float = 0.5
-    temperature: float = 0.1
-    cycle: str = "icc"
+    temperature: float = 0.1  # Of the contrastive loss.
+    cycle: str = "icc"  # Or "none", "ecc", "hungarian" or "ncr": see `objectives.slot_losses`.
     cycle_weight: float = 1.0
     similarity: float = 0.0  # The weight of VideoSAUR's loss; its authors use 0.1.
     similarity_temperature: float = 0.075
@@ -57,6 +65,8 @@ class EncoderLoss:
 
 @dataclass
 class WalkerLoss:
+    """The clips and the occlusions from which the walker learns."""
+
     clips: int = 120  # The longest are used.
     frames: int = 64  # In a training run, at most; longer occlusions are left out.
     real: int = 4  # Occlusions per run, at most,
@@ -67,6 +77,8 @@ class WalkerLoss:
 
 @dataclass
 class DynamicsLoss:
+    """The weights of a video model's dynamics losses, and the patterns in which actions are given."""
+
     centre_weight: float = 88.7  # Against 1 per appearance value, each in units of its typical change.
     extent_weight: float = 8.0
     all_given: float = 0.45  # The share of sequences with every action given.
@@ -77,11 +89,13 @@ class DynamicsLoss:
 
 @dataclass
 class TrainingConfig:
+    """The stages of a video model's training, in their order."""
+
+    # The foreground network learns from motion,
     figure: Schedule = field(default_factory=lambda: Schedule(steps=2000, batch=12, learning_rate=4e-3))
+    # and then also from this many copy-paste images, which teach its instance offsets.
     collages: int = 10240
-    votes: Schedule = field(
-        default_factory=lambda: Schedule(8400, 18, 4e-3, 0.1)
-    )  # The figure network again, with them.
+    votes: Schedule = field(default_factory=lambda: Schedule(8400, 18, learning_rate=4e-3, weight_decay=0.1))
     encoder: Schedule = field(default_factory=lambda: Schedule(steps=1600, batch=8))
     walker: Schedule = field(default_factory=lambda: Schedule(steps=400, batch=6, learning_rate=1e-2, weight_decay=0))
     dynamics: Schedule = field(default_factory=lambda: Schedule(steps=9000, batch=24, learning_rate=5e-3))

@@ -8,16 +8,17 @@ A part that the folder holds may be the subject of a stage in two cases only:
 
 from collections.abc import Collection, Iterable
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
 from worldmodel import ranks
 from worldmodel.errors import WorldModelError
 from worldmodel.files import read_json, write_json
 from worldmodel.folder import Parts, read_description, read_parts, write_parts
 from worldmodel.folder.parts import DESCRIPTION, part_file
+from worldmodel.perception.encoders.base import SlotEncoder
 from worldmodel.registry import Part
 from worldmodel.training.checkpoint import CHECKPOINT
 
@@ -26,12 +27,21 @@ SOURCES = "copied_from.json"  # In the work folder: the model folders that parts
 ROUNDING = 1e-6  # By how much two fits to the same data may differ.
 
 
+def _close(one: Tensor, other: Tensor) -> bool:
+    return one.shape == other.shape and torch.allclose(one.cpu(), other.cpu(), rtol=ROUNDING, atol=0)
+
+
 def same_part(part: Part | None, other: Part | None) -> bool:
-    """Whether two parts have the same class, settings and weights."""
-    if part is None or other is None or type(part) is not type(other) or asdict(part.config) != asdict(other.config):
+    """Whether two parts have the same class and weights. Encoders must have the same settings too."""
+    if part is None or other is None or type(part) is not type(other):
         return False
-    pairs = zip(part.state_dict().values(), other.state_dict().values(), strict=True)
-    return all(torch.allclose(one.cpu(), two.cpu(), rtol=ROUNDING, atol=0) for one, two in pairs)
+    if isinstance(part, SlotEncoder) and isinstance(other, SlotEncoder):
+        return part.fingerprint() == other.fingerprint()
+    weights = part.state_dict()
+    other_weights = other.state_dict()
+    return weights.keys() == other_weights.keys() and all(
+        _close(weights[name], other_weights[name]) for name in weights
+    )
 
 
 def check_no_stray_weights(folder: Path, names: Iterable[str] = Parts._fields) -> None:

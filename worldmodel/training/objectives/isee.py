@@ -25,57 +25,95 @@ from worldmodel.training.objectives.grouping import grouping_loss
 from worldmodel.training.objectives.slot_losses import Losses, SlotObjective, contrast_loss
 from worldmodel.training.windows import Windows
 
+FEATURE_DROPOUT = 0.1
+BACKGROUND_PRIORITY = 0.1  # A patch's weight in the choice of those to decode. One near the foreground has 1 more.
+POSE_WEIGHTS = (10, 10, 1, 1)  # Of the position predictor's errors: the centre's, and the log extents'.
+
 
 class ISEEObjective(SlotObjective):
+    """A batch is the fields of a `Grid` (B, T, ...).
+
+    Args:
+        encoder: The slot module of an `ISEEEncoder`.
+        decoder: That encoder's.
+        weights: Of the losses.
+        patches: Their number in a frame.
+    """
+
     def __init__(self, encoder: SlotModule, decoder: ISEEDecoder, weights: EncoderLoss, patches: int) -> None:
         super().__init__(decoder, weights, decoder.features.in_features, patches)
         self.encoder = encoder
 
+    def _choose_patches(self, mass: Tensor) -> Tensor:
+        """Draw the patches (B T, M) to decode, without replacement, given each cell's foreground (B, T, N)."""
+        near_foreground = dilated(to_patches(mass), 3).flatten(0, 1)
+        lots = ranks.uniform(*near_foreground.shape, device=mass.device)
+        priority = lots.log() / (BACKGROUND_PRIORITY + near_foreground)
+        return priority.topk(min(self.weights.patches, priority.shape[1])).indices
+
     def _stream_losses(self, steps: list[Step], grids: Grid, previous: list[Step | None]) -> Losses:
         """`previous` holds the step that each one was computed from."""
-        weights, stream = self.weights, trajectory(steps)
-        near_figure = dilated(to_patches(grids.mass[:, : len(steps)]), 3).flatten(0, 1)
-        priority = ranks.uniform(*near_figure.shape, device=near_figure.device).log() / (0.1 + near_figure)
-        chosen = priority.topk(min(weights.patches, priority.shape[1])).indices
+        weights = self.weights
+        stream = trajectory(steps)
+        chosen = self._choose_patches(grids.mass[:, : len(steps)])
         decoded, losses = self.decode(stream, grids.features, chosen)
 
-        pairs = [(before.state, step) for before, step in zip(previous, steps, strict=True) if before is not None]
-        contrast = [contrast_loss(s.appearance, n.readout, n.followed, weights.temperature) for s, n in pairs]
-        missed = torch.cat([(step.expected_pose - step.state.pose.detach())[step.followed] for _, step in pairs])
+        contrasts = []
+        pose_errors = []
+        for before, step in zip(previous, steps, strict=True):
+            if before is not None:
+                appearance = before.state.appearance
+                contrasts.append(contrast_loss(appearance, step.readout, step.followed, weights.temperature))
+                pose_errors.append((step.expected_pose - step.state.pose.detach())[step.followed])
+        pose_error = torch.cat(pose_errors).abs()
+
         attention = to_patches(stream.attention.detach().flatten(0, 1)).take_along_dim(chosen[:, None], 2)
         agreement = attention * stream.active.flatten(0, 1)[..., None] * decoded.alpha.log_softmax(1)
         return losses | {
-            "contrast": weights.contrast * torch.stack(contrast).mean(),
-            "prediction": weights.prediction * ranks.mean(missed.abs() * missed.new_tensor([10, 10, 1, 1])),
+            "contrast": weights.contrast * torch.stack(contrasts).mean(),
+            "prediction": weights.prediction * ranks.mean(pose_error * pose_error.new_tensor(POSE_WEIGHTS)),
             "agreement": -weights.agreement * ranks.mean(agreement.sum(1)),
         }
 
     def _forward_stream(self, grids: Grid, features: Tensor) -> tuple[Tensor, list[Step]]:
+        """Return the cells' embedded appearance, which the backward stream reads too, and the steps."""
         appearance_grids = self.encoder.corrector.embed(features, grids.colour)
-        return appearance_grids, self.encoder.run(self.encoder.start(len(appearance_grids)), grids, appearance_grids)
+        steps = self.encoder.run(self.encoder.start(len(appearance_grids)), grids, appearance_grids)
+        return appearance_grids, steps
+
+    def _backward_stream(
+        self, grids: Grid, appearance_grids: Tensor, last_forward: Step, chained: bool
+    ) -> tuple[Trajectory, Callable[[], Losses]]:
+        """Run back from the last forward step if `chained`, or else from nothing. See `SlotObjective.cycle`."""
+        if chained:
+            last = last_forward._replace(state=last_forward.state.turned())
+            steps = self.encoder.run(last.state, grids.at(slice(-1)), appearance_grids[:, :-1], BACKWARD)
+        else:
+            start = self.encoder.start(len(appearance_grids))
+            *steps, last = self.encoder.run(start, grids, appearance_grids, BACKWARD)
+        return trajectory(steps), partial(self._stream_losses, steps, grids, [*steps[1:], last])
 
     def trail(self, *batch: Tensor) -> Trajectory:
-        return trajectory(self._forward_stream(Grid(*batch), to_cells(batch[0]))[1])
+        """Return the forward stream of a batch."""
+        grids = Grid(*batch)
+        _, steps = self._forward_stream(grids, to_cells(grids.features))
+        return trajectory(steps)
 
     def forward(self, *batch: Tensor) -> Losses:
-        grids, encoder = Grid(*batch), self.encoder
-        features = to_cells(ranks.dropout(grids.features, 0.1 * self.training))
+        """Return the losses of a batch."""
+        grids = Grid(*batch)
+        features = to_cells(ranks.dropout(grids.features, FEATURE_DROPOUT * self.training))
         appearance_grids, steps = self._forward_stream(grids, features)
 
-        def run_backward(chained: bool) -> tuple[Trajectory, Callable[[], Losses]]:
-            if chained:
-                last = steps[-1]._replace(state=steps[-1].state.turned())
-                back = encoder.run(last.state, grids.at(slice(-1)), appearance_grids[:, :-1], BACKWARD)
-            else:
-                *back, last = encoder.run(encoder.start(len(features)), grids, appearance_grids, BACKWARD)
-            return trajectory(back), partial(self._stream_losses, back, grids, [*back[1:], last])
-
-        losses = self._stream_losses(steps, grids, [None, *steps[:-1]]) | self.cycle(trajectory(steps), run_backward)
+        losses = self._stream_losses(steps, grids, [None, *steps[:-1]])
+        losses |= self.cycle(trajectory(steps), partial(self._backward_stream, grids, appearance_grids, steps[-1]))
         with full_precision(appearance_grids):
-            return losses | {"grouping": self.weights.grouping * grouping_loss(encoder.corrector, grids, features)}
+            losses["grouping"] = self.weights.grouping * grouping_loss(self.encoder.corrector, grids, features)
+        return losses
 
 
 def grid_batches(grids: Store, frames: int) -> Batches:
+    """Return batches of windows of this many frames, from a cache of grids."""
     windows = Windows(grids, frames)
 
     def draw(rng: np.random.Generator, size: int) -> list[Tensor]:
