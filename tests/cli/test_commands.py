@@ -120,7 +120,7 @@ def test_dynamics_learn_from_a_slot_cache_written_as_documented():
     np.save("slots/a.slots.npy", np.random.default_rng(0).normal(0, 0.02, (9, 3, 12)).cumsum(0))
     np.save("slots/a.active.npy", np.ones((9, 3), bool))
     run("train dynamics preset=tiny --data slots --out mine")
-    assert read_parts(Path("mine")).dynamics.step_size.mean().item() == pytest.approx(0.02, rel=0.2)
+    assert read_parts(Path("mine")).dynamics.tokenizer.step_size.mean().item() == pytest.approx(0.02, rel=0.2)
 
 
 def test_eval_scores_collected_clips(capsys):
@@ -134,7 +134,8 @@ def test_eval_scores_collected_clips(capsys):
 
 def test_info_describes_the_model_and_the_settings(capsys):
     run("info --model default")
-    assert json.loads(capsys.readouterr().out)["perception"]["backbone"]["name"].startswith("facebook/")
+    encoder = json.loads(capsys.readouterr().out)["parts"]["encoder"]
+    assert encoder["config"]["backbone"]["name"].startswith("facebook/")
     run("info dynamics=published")
     assert {"  causal: false", "  depth: 4", "rendering: works"} <= set(capsys.readouterr().out.splitlines())
 

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -46,7 +47,8 @@ def test_a_sweep_shares_its_work_resumes_and_adds_to_one_table(run, refusal, tab
     with pytest.raises(WorldModelError, match="position changes"):
         WorldModel.load(next(out.glob("runs/*action=slot*/seed0"))).plan(tabletop.frames)
     assert "did you mean" in refusal(f"{line} encoder=isee training.encoder.step=3,4")
-    assert "data was clips" in refusal("sweep --data other.npz --out my$sweep preset=tiny")
+    shutil.copytree("clips", "others")
+    assert "data was clips" in refusal("sweep --data others --out my$sweep preset=tiny")
 
 
 def test_a_start_from_true_boxes_is_labelled_and_only_scored(run, refusal, tabletop):

@@ -82,7 +82,7 @@ def test_the_bundled_model_shares_the_default_encoder():
 
 def test_it_forecasts_a_clip_at_other_rates_better_than_a_naive_discrete_model(continuous, model):
     seen = model.observe(generate("tabletop", "tune", 3, 40, fps=24).frames)
-    scores = rate_scores(continuous.dynamics, model.dynamics, seen.slots.vectors, seen.slots.visible, seen.is_object)
+    scores = rate_scores(continuous.dynamics, model.dynamics, seen)
     for rate in ("half", "double"):
         assert scores[rate]["continuous"] < scores[rate]["naive"] < scores[rate]["frozen"]
 

@@ -6,12 +6,25 @@ import os
 import shlex
 import sys
 import warnings
+from argparse import Namespace
 
 from worldmodel.cli.parser import parse
 from worldmodel.errors import WorldModelError
 
 
+def _run(arguments: Namespace) -> None:
+    """Call the command's module. `typed` keeps the command line's overrides, and `overrides` adds `--config`'s."""
+    from worldmodel.cli.surroundings import surroundings
+    from worldmodel.settings import file_overrides
+
+    arguments.typed = arguments.overrides
+    arguments.overrides = [*file_overrides(getattr(arguments, "config", None)), *arguments.typed]
+    with surroundings(arguments):
+        importlib.import_module(f"worldmodel.cli.{arguments.command}").run(arguments)
+
+
 def main(words: list[str] | None = None) -> int:
+    """Run a command, by default the process's own, and return its exit code. An error is printed as one line."""
     words = sys.argv[1:] if words is None else words
     arguments = parse(words)
     arguments.command_line = shlex.join(["worldmodel", *words])
@@ -19,13 +32,7 @@ def main(words: list[str] | None = None) -> int:
     if os.environ.get("RANK", "0") != "0":  # One rank's progress bars are enough.
         os.environ["TQDM_DISABLE"] = "1"
     try:
-        from worldmodel.cli.surroundings import surroundings
-        from worldmodel.settings import file_overrides
-
-        arguments.typed = arguments.overrides
-        arguments.overrides = [*file_overrides(getattr(arguments, "config", None)), *arguments.typed]
-        with surroundings(arguments):
-            importlib.import_module(f"worldmodel.cli.{arguments.command}").run(arguments)
+        _run(arguments)
     except (WorldModelError, OSError) as error:
         print("worldmodel: error:", *str(error).split(), file=sys.stderr)
         return 1
@@ -36,7 +43,8 @@ def main(words: list[str] | None = None) -> int:
 
 
 def program(*command: str) -> int:
-    """As a process of its own. Torch's imports make a million objects, which the collector need not go through."""
+    """Run `main` as a process of its own, with these words in front of the user's."""
+    # Torch's imports make a million objects, which the collector need not go through.
     gc.set_threshold(200_000)
     code = main([*command, *sys.argv[1:]])
     gc.freeze()
@@ -44,4 +52,5 @@ def program(*command: str) -> int:
 
 
 def plan_program() -> int:
+    """The `plan` program, which is short for `worldmodel plan`."""
     return program("plan")

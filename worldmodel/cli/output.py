@@ -10,8 +10,8 @@ import numpy as np
 
 from worldmodel import outputs, ranks
 from worldmodel.files import atomic, write_bytes, write_json
-from worldmodel.frames import MODEL_FPS
 from worldmodel.settings import Settings, as_yaml
+from worldmodel.viz.recording import Recording
 from worldmodel.viz.report import Report, write_report
 from worldmodel.viz.video import write_video
 
@@ -50,8 +50,8 @@ def write_arrays(path: Path, **arrays: Any) -> None:
         np.savez_compressed(partial, **arrays)
 
 
-def write_recording(arguments: Namespace, pages: list[np.ndarray], **arrays: np.ndarray) -> Path:
-    """Write `arrays` to `COMMAND.npz`, and `pages` to `COMMAND.mp4` and, if asked, `COMMAND.gif`.
+def write_recording(arguments: Namespace, recording: Recording, **arrays: np.ndarray) -> Path:
+    """Write `arrays` to `COMMAND.npz`, and a recording to `COMMAND.mp4` and, if asked, `COMMAND.gif`.
 
     Returns:
         The MP4's path.
@@ -59,9 +59,9 @@ def write_recording(arguments: Namespace, pages: list[np.ndarray], **arrays: np.
     arrays_file, video, gif = (arguments.out / f"{arguments.command}.{suffix}" for suffix in ("npz", "mp4", "gif"))
     set_aside(arguments.out, arrays_file.name, video.name, gif.name)
     write_arrays(arrays_file, **arrays)
-    write_video(video, pages, MODEL_FPS)
+    write_video(video, recording.pages, recording.fps)
     if arguments.gif:
-        write_video(gif, pages, MODEL_FPS)
+        write_video(gif, recording.pages, recording.fps)
     return video
 
 

@@ -12,11 +12,12 @@ from worldmodel.devices import choose_device
 from worldmodel.errors import WorldModelError
 from worldmodel.files import occupied
 
-SHARED = ("collect", "cache", "train", "eval", "analyse")
+SHARED = ("collect", "cache", "train", "eval", "analyse")  # The commands whose work several ranks can share.
 
 
 @contextmanager
 def surroundings(arguments: Namespace) -> Iterator[None]:
+    """Join the other ranks, lock the output folder, and check that no file of the user's would be overwritten."""
     with ExitStack() as stack:
         if ranks.launched():
             if arguments.command not in SHARED:

@@ -10,13 +10,19 @@ import numpy as np
 
 from worldmodel.viz import plots
 
-TABLES = {
-    "discovery": ("ari", "fg_ari", "mbo", "miou"),
-    "discovery_from_true_boxes": ("ari", "fg_ari", "mbo", "miou"),
+DISCOVERY = ("ari", "fg_ari", "mbo", "miou")
+TABLES = {  # The scores that are shown, by section.
+    "discovery": DISCOVERY,
+    "discovery_from_true_boxes": DISCOVERY,
     "streams": ("diversity", "variance", "reconstruction_error", "latent_disagreement", "reconstruction_disagreement"),
     "recognition": ("top_1", "top_3", "commonest_class", "box_iou", "matches"),
-    "dynamics": tuple(
-        f"{name}_{score}" for score in ("fg_ari", "mbo") for name in ("oracle", "with_actions", "frozen")
+    "dynamics": (
+        "oracle_fg_ari",
+        "with_actions_fg_ari",
+        "frozen_fg_ari",
+        "oracle_mbo",
+        "with_actions_mbo",
+        "frozen_mbo",
     ),
 }
 
@@ -28,60 +34,74 @@ def _cell(values: Sequence[float]) -> str:
 
 
 class Comparison:
+    """A sweep's runs, each as its `result.json` has it.
+
+    Attributes:
+        variants: The runs of each variant, by its name.
+    """
+
     def __init__(self, runs: Sequence[Mapping[str, Any]]) -> None:
         self.runs = runs
-        self.variants = {
-            name: [r for r in runs if r["variant"] == name] for name in sorted({r["variant"] for r in runs})
-        }
+        names = sorted({run["variant"] for run in runs})
+        self.variants = {name: [run for run in runs if run["variant"] == name] for name in names}
 
     def _values(self, section: str, score: str) -> dict[str, list[float]]:
-        """By variant, each seed's mean over the clips."""
-        found = {
-            name: [run["scores"][section][score]["mean"] for run in runs if score in run["scores"].get(section, {})]
+        """Each seed's mean over the clips, for the variants that have this score."""
+        values: dict[str, list[float]] = {}
+        for name, runs in self.variants.items():
+            for run in runs:
+                summary = run["scores"].get(section, {})
+                if score in summary:
+                    values.setdefault(name, []).append(summary[score]["mean"])
+        return values
+
+    def _rows(self, section: str) -> list[list[str]]:
+        columns = [self._values(section, score) for score in TABLES[section]]
+        return [
+            [f"`{name}`", str(len(runs)), *(_cell(column.get(name, [])) for column in columns)]
             for name, runs in self.variants.items()
-        }
-        return {name: values for name, values in found.items() if values}
+            if any(name in column for column in columns)
+        ]
 
     def markdown(self) -> str:
+        """Return a table for each section."""
         lines = ["Means and standard deviations over seeds."]
         for section, scores in TABLES.items():
-            columns = [self._values(section, score) for score in scores]
-            rows = [
-                [f"`{name}`", str(len(runs)), *(_cell(column.get(name, [])) for column in columns)]
-                for name, runs in self.variants.items()
-                if any(name in column for column in columns)
-            ]
+            rows = self._rows(section)
             if rows:
-                head = [[section, "seeds", *scores], ["---"] * (2 + len(scores))]
-                lines += ["", *(f"| {' | '.join(row)} |" for row in head + rows)]
+                heading = [section, "seeds", *scores]
+                rule = ["---"] * len(heading)
+                lines.append("")
+                lines += [f"| {' | '.join(row)} |" for row in (heading, rule, *rows)]
         return "\n".join(lines) + "\n"
 
     def _csv(self) -> str:
-        """Each variant is put after a word, so that a spreadsheet takes no `+key=value` for a formula."""
-        writer = csv.writer(text := StringIO())
+        text = StringIO()
+        writer = csv.writer(text)
         writer.writerow(["run", "seed", "section", "score", "mean"])
         for run in self.runs:
+            label = f"sweep {run['variant']}"  # A spreadsheet would take a bare `+key=value` for a formula.
             for section, summary in run["scores"].items():
-                writer.writerows(
-                    [f"sweep {run['variant']}", run["seed"], section, k, v["mean"]] for k, v in summary.items()
-                )
+                for score, estimate in summary.items():
+                    writer.writerow([label, run["seed"], section, score, estimate["mean"]])
         return text.getvalue()
 
+    def _discovery(self, score: str) -> dict[str, list[float]]:
+        from_boxes = self._values("discovery_from_true_boxes", score)
+        return self._values("discovery", score) | {f"{name} (true boxes)": own for name, own in from_boxes.items()}
+
     def files(self) -> dict[str, bytes]:
-        discovery = {
-            score: self._values("discovery", score)
-            | {
-                f"{name} (true boxes)": values
-                for name, values in self._values("discovery_from_true_boxes", score).items()
-            }
-            for score in TABLES["discovery"]
-        }
+        """Return the contents of the sweep's tables and plots, by file name."""
         means = {
             section: {score: self._values(section, score) for score in scores} for section, scores in TABLES.items()
         }
-        return {
+        first_seeds = {name: runs[0]["per_clip"] for name, runs in self.variants.items()}
+        files = {
             "table.md": self.markdown().encode(),
             "table.csv": self._csv().encode(),
             "result.json": json.dumps(means, indent=2).encode(),
-            "disagreement.png": plots.disagreement({name: runs[0]["per_clip"] for name, runs in self.variants.items()}),
-        } | ({"scores.png": plots.bars(discovery)} if discovery["ari"] else {})
+            "disagreement.png": plots.disagreement(first_seeds),
+        }
+        if self._discovery("ari"):
+            files["scores.png"] = plots.bars({score: self._discovery(score) for score in DISCOVERY})
+        return files

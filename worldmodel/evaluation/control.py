@@ -14,8 +14,7 @@ from worldmodel.control.goals import Goal
 from worldmodel.environment import View, World
 from worldmodel.errors import WorldModelError
 from worldmodel.evaluation import trials
-from worldmodel.evaluation.scores import Scores
-from worldmodel.evaluation.summary import Summary, summarise
+from worldmodel.evaluation.summary import Scores, Summary, summarise
 
 OURS = "worldmodel/"  # The start of our environments' ids.
 USUAL_STEPS = 50  # For a goal that is not the environment's own.

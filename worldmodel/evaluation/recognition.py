@@ -9,52 +9,88 @@ import torch.nn.functional as F
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
+from worldmodel.data.clips import NO_CATEGORY
 from worldmodel.data.truth import true_boxes
 from worldmodel.evaluation.probe import fit_probe
-from worldmodel.evaluation.scores import Scores
 from worldmodel.evaluation.segmentation import box_overlap, count_table, overlaps
+from worldmodel.evaluation.summary import Scores
 
 LEAST_OVERLAP = 0.1  # The IoU of masks from which a slot is matched with an object.
+BOX_SCALE = 0.2  # The probe gives a box's offset from the mean box in this unit.
+BOX_WEIGHT = 10  # Of the box loss, beside the class loss.
 
 
 class Matches(NamedTuple):
+    """Slots, each with the truth of its object."""
+
     slots: np.ndarray  # (M, D)
     classes: np.ndarray  # (M,); -1 where it is not known
     boxes: np.ndarray  # (M, 4)
 
 
+def _joined(parts: Sequence[Matches]) -> Matches:
+    return Matches(*map(np.concatenate, zip(*parts, strict=True)))
+
+
 def match(slots: np.ndarray, masks: np.ndarray, truth: np.ndarray, categories: np.ndarray) -> Matches:
-    """Frame by frame and one to one. `categories` holds the class of each value of the true masks."""
-    boxes, rows = true_boxes(truth, len(categories)), []
-    for codes, found, true, own in zip(slots, masks, truth, boxes, strict=True):
-        overlap = overlaps(count_table(true, found))[1:]
-        objects, owners = linear_sum_assignment(overlap, maximize=True)
-        kept = overlap[objects, owners] > LEAST_OVERLAP
-        rows.append((codes[owners[kept]], categories[1 + objects[kept]], own[1 + objects[kept]]))
-    return Matches(*map(np.concatenate, zip(*rows, strict=True)))
+    """Match a clip's slots with its true objects, frame by frame and one to one.
+
+    Args:
+        slots: (T, K, D).
+        masks, truth: The slots' masks and the true ones, (T, H, W).
+        categories: The class of each value of the true masks.
+    """
+    boxes = true_boxes(truth, len(categories))
+    frames = []
+    for frame in range(len(truth)):
+        overlap = overlaps(count_table(truth[frame], masks[frame]))[1:]
+        rows, owners = linear_sum_assignment(overlap, maximize=True)
+        kept = overlap[rows, owners] > LEAST_OVERLAP
+        objects = 1 + rows[kept]
+        frames.append(Matches(slots[frame, owners[kept]], categories[objects], boxes[frame, objects]))
+    return _joined(frames)
+
+
+def _predictions(fitted: Matches, test_slots: np.ndarray) -> tuple[Tensor, Tensor]:
+    """Fit the probe, and return its boxes (M, 4) and class logits (M, C) for other slots."""
+    slots, classes, boxes = map(torch.from_numpy, fitted)
+    class_count = max(int(classes.max()) + 1, 1)
+    mean_box = boxes.mean(0)
+
+    def split(outputs: Tensor) -> tuple[Tensor, Tensor]:
+        return mean_box + BOX_SCALE * outputs[:, :4], outputs[:, 4:]
+
+    def loss(outputs: Tensor, rows: Tensor) -> Tensor:
+        predicted_boxes, logits = split(outputs)
+        class_loss = F.cross_entropy(logits, classes[rows], ignore_index=NO_CATEGORY, reduction="sum") / len(rows)
+        return BOX_WEIGHT * F.l1_loss(predicted_boxes, boxes[rows]) + class_loss
+
+    probe = fit_probe(slots, 4 + class_count, loss)
+    return split(probe(torch.from_numpy(test_slots)))
+
+
+def _class_scores(logits: Tensor, classes: Tensor, fitted_classes: Tensor) -> Scores:
+    """Top-1 and top-3 accuracy, beside that of always naming the commonest class."""
+    is_right = logits.argsort(descending=True) == classes[:, None]
+    scores: Scores = {f"top_{k}": 100 * float(is_right[:, :k].any(1).float().mean()) for k in (1, 3)}
+    scores["commonest_class"] = 100 * float((classes == fitted_classes.mode().values).float().mean())
+    return scores
 
 
 def recognition_scores(clips: Sequence[Matches]) -> Scores:
-    """Fitted on the first half of the clips, and scored on the rest. Classes are scored where the data has them."""
-    halves = clips[: len(clips) // 2], clips[len(clips) // 2 :]
-    if not all(any(len(clip.slots) for clip in half) for half in halves):
-        return {"matches": sum(len(clip.slots) for clip in halves[1])}
-    (codes, classes, boxes), (test_codes, test_classes, test_boxes) = (
-        [torch.from_numpy(np.concatenate(part)) for part in zip(*half, strict=True)] for half in halves
-    )
-    count, middle = max(int(classes.max()) + 1, 1), boxes.mean(0)
+    """Fit the probe on the first half of the clips, and score it on the rest. Classes count where they are known."""
+    middle = len(clips) // 2
+    scores: Scores = {"matches": sum(len(clip.slots) for clip in clips[middle:])}
+    if not scores["matches"] or not any(len(clip.slots) for clip in clips[:middle]):
+        return scores
 
-    def loss(outputs: Tensor, rows: Tensor) -> Tensor:
-        naming = F.cross_entropy(outputs[:, 4:], classes[rows], ignore_index=-1, reduction="sum") / len(rows)
-        return 10 * F.l1_loss(middle + 0.2 * outputs[:, :4], boxes[rows]) + naming
+    fitted = _joined(clips[:middle])
+    test = _joined(clips[middle:])
+    boxes, logits = _predictions(fitted, test.slots)
+    scores["box_iou"] = 100 * float(box_overlap(boxes.numpy(), test.boxes).mean())
 
-    outputs = fit_probe(codes, 4 + count, loss)(test_codes)
-    scores: Scores = {"matches": len(test_codes)}
-    scores["box_iou"] = 100 * float(box_overlap((middle + 0.2 * outputs[:, :4]).numpy(), test_boxes.numpy()).mean())
-    if (known := test_classes >= 0).any() and (classes >= 0).any():
-        hits = outputs[known, 4:].argsort(descending=True) == test_classes[known, None]
-        scores |= {f"top_{k}": 100 * float(hits[:, :k].any(1).float().mean()) for k in (1, 3)}
-        scores["commonest_class"] = 100 * float(
-            (test_classes[known] == classes[classes >= 0].mode().values).float().mean()
-        )
+    known = test.classes != NO_CATEGORY
+    fitted_classes = fitted.classes[fitted.classes != NO_CATEGORY]
+    if known.any() and len(fitted_classes):
+        scores |= _class_scores(logits[known], torch.from_numpy(test.classes[known]), torch.from_numpy(fitted_classes))
     return scores

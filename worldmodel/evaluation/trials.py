@@ -12,7 +12,7 @@ from worldmodel.control.play import RandomPolicy
 from worldmodel.environment import View, World, episode_seed, is_image, to_action
 from worldmodel.envs.external import BENCHMARKS, Benchmark
 from worldmodel.errors import WorldModelError
-from worldmodel.evaluation.scores import Scores
+from worldmodel.evaluation.summary import Scores
 from worldmodel.frames import resize
 from worldmodel.perception.encoders.color.background import foreground
 

@@ -18,13 +18,15 @@ tr>:first-child{text-align:left;padding-left:0}h2{font-size:1.1em;margin-top:1.6
 
 
 class Report(NamedTuple):
-    video: Path
+    """What a report shows."""
+
+    video: Path  # In the report's own folder.
     plots: Mapping[str, bytes]  # PNG, by what each shows.
-    figures: Mapping[str, Summary]
+    figures: Mapping[str, Summary]  # By the title of each table.
 
 
 def _row(cells: Sequence[str], tag: str = "td") -> str:
-    return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"
+    return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
 
 
 def _table(title: str, summary: Summary) -> str:
@@ -35,22 +37,24 @@ def _table(title: str, summary: Summary) -> str:
     return f"<h2>{escape(title)}</h2><table>{''.join(rows)}</table>"
 
 
+def _data_url(media_type: str, content: bytes) -> str:
+    return f"data:{media_type};base64,{b64encode(content).decode()}"
+
+
+def _video_url(video: Path) -> str:
+    if video.stat().st_size > LARGEST_VIDEO:
+        return quote(video.name)
+    return _data_url("video/mp4", video.read_bytes())
+
+
 def write_report(path: Path, title: str, command: str, report: Report) -> None:
-    embedded = report.video.stat().st_size <= LARGEST_VIDEO
-    video = (
-        f"data:video/mp4;base64,{b64encode(report.video.read_bytes()).decode()}"
-        if embedded
-        else quote(report.video.name)
-    )
+    """Write a report as one HTML file, headed by a title and the command line that made it."""
     parts = [
         f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{escape(title)}</title>',
         f'<meta name="viewport" content="width=device-width"><link rel="icon" href="data:,"><style>{STYLE}</style>',
         f"<h1>{escape(title)}</h1><p><code>{escape(command)}</code></p>",
-        f'<video controls loop muted autoplay playsinline src="{video}"></video>',
-        *(
-            f'<img alt="{escape(name)}" src="data:image/png;base64,{b64encode(png).decode()}">'
-            for name, png in report.plots.items()
-        ),
-        *(_table(name, summary) for name, summary in report.figures.items()),
+        f'<video controls loop muted autoplay playsinline src="{_video_url(report.video)}"></video>',
     ]
+    parts += [f'<img alt="{escape(name)}" src="{_data_url("image/png", png)}">' for name, png in report.plots.items()]
+    parts += [_table(name, summary) for name, summary in report.figures.items()]
     write_bytes(path, ("\n".join(parts) + "</html>\n").encode(errors="replace"))
