@@ -119,6 +119,15 @@ def test_caches_of_format_1_stay_valid_and_gain_their_times_from_the_clips(tmp_p
     assert np.concatenate([np.diff(first), np.diff(second)]) == pytest.approx(11 / 12, abs=1e-3)
 
 
+def test_pieces_that_format_1_left_unfinished_are_not_mixed_with_new_ones(tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        cache_features({"a": lambda: numbered(4 * PIECE, KeyboardInterrupt)}, MeanColour.config, MeanColour, tmp_path)
+    for file in tmp_path.glob("*.times.npy"):
+        file.unlink()
+    store = cache_features({"a": lambda: numbered(PIECE + 30)}, MeanColour.config, MeanColour, tmp_path)
+    assert {clip: store.length(clip) for clip in store.clips()} == {"a": PIECE, "a~1": 30}
+
+
 def test_nothing_of_a_damaged_clip_stays_in_a_cache(tmp_path):
     with pytest.raises(WorldModelError):
         cache_features({"a": lambda: numbered(3 * PIECE, WorldModelError)}, MeanColour.config, MeanColour, tmp_path)

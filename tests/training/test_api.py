@@ -1,11 +1,13 @@
 """`worldmodel.train`, on slots and on an encoder from outside the package."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from paths import ROOT
 from small_training import QUICK, OneDisc, disc_clip, gliding
 from toy_envs import Dot
 
@@ -80,6 +82,13 @@ def test_your_own_encoder_and_environment_give_an_agent():
     assert isinstance(agent, Agent)
     assert (type(agent.encoder), agent.adapter.action, agent.walker) == (OneDisc, "centre", None)
     assert "agent.play.episodes=4" in json.loads(Path("mine/model.json").read_text())["commands"][0]
+
+
+def test_the_example_in_the_docs_runs():
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/training.md").read_text(), re.DOTALL)
+    names = {}
+    exec(example, names)
+    assert names["plan"].outcome.error_after_px < names["plan"].outcome.error_before_px
 
 
 class Unregistered(OneDisc):

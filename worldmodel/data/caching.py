@@ -56,6 +56,12 @@ def piece_name(clip: str, number: int) -> str:
     return f"{clip}~{number}" if number else clip
 
 
+def _later_pieces(store: Store, clip: str) -> list[str]:
+    """The names of the pieces after a clip's first that a cache holds."""
+    names = (piece_name(clip, number) for number in count(1))
+    return list(takewhile(lambda name: name in store, names))
+
+
 def _missing(store: Store, clips: Collection[str], outdated: Collection[str] = ()) -> Iterator[str]:
     """Yield this rank's share of the clips to compute. At the end, the other ranks have written theirs."""
     for name in store.clips():
@@ -104,8 +110,7 @@ def _cache_in_pieces(store: Store, clip: str, frames: Iterable[np.ndarray], comp
         for number, piece in enumerate(pieces, 1):
             name = piece_name(clip, number)
             names.append(name)
-            # A piece of features without times may have been cut from another choice of the clip's frames.
-            if name not in store or (store.meta["kind"] == "features" and not store.has(name, TIMES)):
+            if name not in store:
                 store.write(name, compute(piece))
     except WorldModelError:  # The file is damaged, so its beginning is not to be trained on as if it were whole.
         store.remove(*names)
@@ -133,6 +138,9 @@ def cache_features(source: ClipSource, config: BackboneConfig, backbone: Callabl
         return clip_inputs(piece.frames, backbone()) | {TIMES: piece.times}
 
     for clip in _missing(store, source):
+        # Pieces without times, from an interrupted run of format 1, were cut from another choice of the clip's frames.
+        untimed = [piece for piece in _later_pieces(store, clip) if not store.has(piece, TIMES)]
+        store.remove(*reversed(untimed))
         _cache_in_pieces(store, clip, source[clip](), compute)
     return store
 
@@ -145,7 +153,7 @@ def add_times(features: Store, clips: Mapping[str, Clip]) -> None:
     untimed = [name for name in clips if name in features and not features.has(name, TIMES)]
     ranks.wait()
     for name in ranks.jobs(untimed):
-        pieces = list(takewhile(features.__contains__, (piece_name(name, number) for number in count())))
+        pieces = [name, *_later_pieces(features, name)]
         ends = np.cumsum([features.length(piece) for piece in pieces])
         times = clips[name].times()
         if len(times) != ends[-1]:

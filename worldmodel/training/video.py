@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 
 from worldmodel import ranks
-from worldmodel.data.caching import cache_slots, cache_slots_of_frames, check_made_by, even_length
+from worldmodel.data.caching import cache_slots, cache_slots_of_frames, check_backbone, check_made_by, even_length
 from worldmodel.data.selection import Selection
 from worldmodel.data.store import Store
 from worldmodel.data.truth import cache_boxes
@@ -126,6 +126,8 @@ class VideoTraining:
         backbone = cache(lambda: build_backbone(config.backbone, self.backbone_folder).to(self.run.device))
         stores = self._features(data, config, backbone)
         features = stores[0]
+        if encoder is not None:
+            check_backbone(features, encoder)
         if "dynamics" in stages:  # Clips that are too short for the last stage are refused before the first.
             check_length(features, window_length(self._dynamics_start), even_length)
 

@@ -1,7 +1,7 @@
 """Random windows of consecutive frames from a cache."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from worldmodel.errors import WorldModelError
 from worldmodel.slots import POSE, pad_to
 
 Picks = Sequence[tuple[str, int]]  # Clips, each with a first frame.
+OPEN_FILES = 32  # Arrays that stay mapped. A small cache has the same ones drawn again and again.
 
 
 def check_length(store: Store, length: int, measure: Callable[[Store, str], int] = Store.length) -> None:
@@ -31,6 +32,7 @@ class Windows:
         clip_lengths = np.array([store.length(clip) for clip in self.clips])
         self.window_counts = (clip_lengths - length + 1).clip(0)
         self._frame_shape = cache(store.frame_shape)
+        self._array = lru_cache(OPEN_FILES)(store.read)
 
     def pick(self, rng: np.random.Generator, size: int) -> Picks:
         """Choose `size` windows."""
@@ -39,7 +41,7 @@ class Windows:
         return [(self.clips[index], int(first)) for index, first in zip(chosen, first_frames, strict=True)]
 
     def _window(self, clip: str, first: int, field: str) -> np.ndarray:
-        return self.store.read(clip, field)[first : first + self.length]
+        return self._array(clip, field)[first : first + self.length]
 
     def read(self, picks: Picks, field: str) -> Tensor:
         """Return one field (len(picks), length, ...) of chosen windows. Clips with fewer slots get inactive ones."""
