@@ -15,7 +15,9 @@ from worldmodel.perception.backbones import BackboneConfig, build_backbone
 
 
 def main() -> None:
-    clip, backbone = next(find_clips(sys.argv[1])), build_backbone(BackboneConfig())
+    """Print the frames per second of both."""
+    clip = next(find_clips(sys.argv[1]))
+    backbone = build_backbone(BackboneConfig())
     frames = clip.read(backbone.config.size)
     with TemporaryDirectory() as folder:
         cache = partial(cache_features, config=backbone.config, backbone=lambda: backbone, folder=Path(folder))

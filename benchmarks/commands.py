@@ -5,14 +5,15 @@ The command's time includes starting Python and loading the models; the API's do
     python -m benchmarks.commands [WORD]    # Only the rows that have this word.
 """
 
-import json
-import shutil
+import statistics
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import chdir
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import cv2
 import gymnasium
@@ -20,52 +21,61 @@ import numpy as np
 
 from benchmarks.timing import command, seconds
 from worldmodel import Agent, WorldModel, find_clips
-from worldmodel.data.caching import cache_features, cache_slots
-from worldmodel.data.store import Store
+from worldmodel.data.caching import cache_features
 from worldmodel.envs.scenes import generate
-from worldmodel.folder import locate
+from worldmodel.perception.encoders.features import with_backbone
 from worldmodel.settings import load_settings
-from worldmodel.training.perception_stage import train_perception
-from worldmodel.training.run import Run
-from worldmodel.training.stages import train_dynamics, train_walker
+from worldmodel.training.api import train
 from worldmodel.viz.drawing import PALETTE
 from worldmodel.viz.video import write_video
 
-Case = tuple[str, str, Callable[[], object]]  # What it is, its command line, and the same work through the API.
-STEPS = {"figure": 80, "votes": 5, "encoder": 5, "walker": 4, "dynamics": 40}
+SIZE = 224
+STEPS = {"figure": 80, "votes": 5, "encoder": 5, "walker": 4, "dynamics": 40}  # Of each stage, at the usual size.
+START_UP = {"--help": 0, "plan --nonsense": 2, "plan --goal star": 0}  # Command lines, with their exit codes.
+
+
+class Case(NamedTuple):
+    """One row of the table."""
+
+    name: str
+    command_line: str
+    call: Callable[[], object]  # The same work through the API.
 
 
 def _video(name: str, frames: int) -> np.ndarray:
     write_video(Path(name), generate("tabletop", "test", 100, frames).frames, 12)
-    return next(find_clips(name)).read(224)
+    return next(find_clips(name)).read(SIZE)
 
 
 def _discs(count: int) -> np.ndarray:
-    image = np.full((224, 224, 3), 190, np.uint8)
+    """A still clip of discs in rows of five."""
+    image = np.full((SIZE, SIZE, 3), 190, np.uint8)
     for index in range(count):
-        cv2.circle(image, (24 + 44 * (index % 5), 24 + 44 * (index // 5)), 8, (0.8 * PALETTE[1 + index]).tolist(), -1)
+        row, column = divmod(index, 5)
+        cv2.circle(image, (24 + 44 * column, 24 + 44 * row), 8, (0.8 * PALETTE[1 + index]).tolist(), -1)
     return np.stack([image] * 24)
 
 
 def planning(model: WorldModel) -> Iterator[Case]:
-    short, long = _video("short.mp4", 24), _video("long.mp4", 240)
-    yield "plan: 24 frames", "plan --video short.mp4", partial(model.plan, short)
-    yield "plan: 240 frames", "plan --video long.mp4", partial(model.plan, long)
-    for planner, key, size in (("cem", "cem.samples", 64), ("cem", "cem.samples", 640), ("gradient", "horizon", 100)):
-        config, line = load_settings([word := f"plan.{key}={size}"]).plan, f"plan --video short.mp4 --planner {planner}"
-        yield f"plan: {word}", f"{line} {word}", partial(model.plan, short, planner=planner, config=config)
-    # No weight depends on the number of slots.
-    description = json.loads((file := shutil.copytree(locate("default"), Path("roomy")) / "model.json").read_text())
-    description["perception"]["slots"] = 32
-    file.write_text(json.dumps(description))
-    roomy = WorldModel.load("roomy")
-    roomy.backbone = model.backbone
+    """Plans and tracks."""
+    short = _video("short.mp4", 24)
+    long = _video("long.mp4", 240)
+    yield Case("plan: 24 frames", "plan --video short.mp4", partial(model.plan, short))
+    yield Case("plan: 240 frames", "plan --video long.mp4", partial(model.plan, long))
+    for planner, override in (
+        ("cem", "plan.cem.samples=64"),
+        ("cem", "plan.cem.samples=640"),
+        ("gradient", "plan.horizon=100"),
+    ):
+        call = partial(model.plan, short, planner=planner, config=load_settings([override]).plan)
+        yield Case(f"plan: {override}", f"plan --video short.mp4 --planner {planner} {override}", call)
     for count in (5, 24):
-        np.save("discs.npy", discs := _discs(count))
-        line = "plan --video discs.npy --goal circle --model roomy"
-        yield f"plan: {count} objects", line, partial(roomy.plan, discs, "circle")
-    yield "track: 24 frames", "track short.mp4", partial(model.track, short)
-    yield "track: 240 frames", "track long.mp4", partial(model.track, long)
+        discs = _discs(count)
+        np.save("discs.npy", discs)
+        call = partial(model.plan, discs, "circle")
+        yield Case(f"plan: {count} objects", "plan --video discs.npy --goal circle", call)
+    yield Case("track: 24 frames", "track short.mp4", partial(model.track, short))
+    yield Case("track: 240 frames", "track long.mp4", partial(model.track, long))
 
 
 def _episode(agent: Agent, steps: int) -> None:
@@ -75,62 +85,49 @@ def _episode(agent: Agent, steps: int) -> None:
             observation = env.step(agent.act(observation))[0]
 
 
-def control(_: WorldModel) -> Iterator[Case]:
+def control() -> Iterator[Case]:
+    """Episodes of Push."""
     for steps, samples in ((30, 64), (300, 64), (30, 640)):
-        config = load_settings([word := f"control.icem.samples={samples}"]).control
-        line = f"control --env worldmodel/Push-v0 max_steps={steps} stop_at_goal=false {word}"
-        yield (
-            f"control: {steps} steps, {samples} samples",
-            line,
-            partial(_episode, Agent.load("push", config=config), steps),
-        )
+        override = f"control.icem.samples={samples}"
+        agent = Agent.load("push", config=load_settings([override]).control)
+        line = f"control --env worldmodel/Push-v0 max_steps={steps} stop_at_goal=false {override}"
+        yield Case(f"control: {steps} steps, {samples} samples", line, partial(_episode, agent, steps))
 
 
-def training(model: WorldModel) -> Iterator[Case]:
-    for size in (1, 10):
-        (clips := Path(f"clips{size}")).mkdir()
-        for seed in range(2 * size):
-            np.save(clips / f"{seed}.npy", generate("tabletop", "test", 200 + seed).frames)
-        source, api = {clip.key(): partial(clip.steps, 224) for clip in find_clips(clips)}, Path(f"api{size}")
-        cache = partial(cache_features, source, model.backbone.config, model.encoder.backbone, api / "features")
-        yield f"cache: {2 * size} clips of 24 frames", f"cache --data {clips}", cache
+def training(model: WorldModel, scale: int) -> Iterator[Case]:
+    """Caching and each stage of training, at `scale` times the usual size."""
+    encoder = with_backbone(model.encoder)
+    clips = Path(f"clips{scale}")
+    clips.mkdir()
+    for seed in range(2 * scale):
+        np.save(clips / f"{seed}.npy", generate("tabletop", "test", 200 + seed).frames)
+    source = {clip.key(): partial(clip.steps, SIZE) for clip in find_clips(clips)}
+    cache = partial(cache_features, source, encoder.config.backbone, encoder.backbone, Path(f"features{scale}"))
+    yield Case(f"cache: {2 * scale} clips of 24 frames", f"cache --data {clips}", cache)
 
-        words = [f"training.{stage}.steps={size * steps}" for stage, steps in STEPS.items()] + [
-            f"training.collages={32 * size}"
-        ]
-        settings, features = load_settings(words), cache()
-        run, rest = (
-            Run(settings.training, api, 0, model.encoder.device),
-            f"--data {features.folder} {' '.join(words)}",
-        )
-        encoder = partial(train_perception, [features], settings.perception, model.encoder.backbone, run)
-        yield f"train encoder: x{size}", f"train encoder {rest}", encoder
-        walker = partial(train_walker, [features], model.encoder, settings.walker, run)
-        yield f"train walker: x{size}", f"train walker --model default {rest}", walker
-        yield (
-            f"train dynamics: x{size}",
-            f"train dynamics --model default {rest}",
-            partial(_dynamics, model, features, run),
-        )
-
-
-def _dynamics(model: WorldModel, features: Store, run: Run) -> None:
-    train_dynamics(cache_slots(features, model.encoder, run.work / "slots"), model.dynamics.config, run)
+    features = cache().folder
+    overrides = [f"training.{stage}.steps={scale * steps}" for stage, steps in STEPS.items()]
+    overrides.append(f"training.collages={32 * scale}")
+    for stage, base in (("encoder", None), ("walker", "default"), ("dynamics", "default")):
+        line = f"train {stage} --data {features} {' '.join(overrides)}" + (f" --model {base}" if base else "")
+        call = partial(train, stage, out=f"{stage}{scale}", data=features, model=base, settings=overrides)
+        yield Case(f"train {stage}: x{scale}", line, call)
 
 
 def main(word: str) -> None:
+    """Print the rows that have this word, as a Markdown table."""
     model = WorldModel.load()
-    model.plan(generate("tabletop", "tune", 0, 4).frames)
+    model.plan(generate("tabletop", "tune", 0, 4).frames)  # It loads the backbone.
     print("| Work | Command, s | API, s |\n| --- | --- | --- |")
-    for line, code in {"--help": 0, "plan --nonsense": 2, "plan --goal star": 0}.items():
+    for line, code in START_UP.items():
         if word in line:
-            print(f"| {line} | {sorted(command(line, code) for _ in range(3))[1]:.2f} | |", flush=True)
-    cases = (case for make in (planning, control, training) for case in make(model))
-    for number, (name, line, call) in enumerate(cases):
-        if word in name:
-            print(f"| {name} | {command(f'{line} --out out{number}'):.1f} | {seconds(call):.1f} |", flush=True)
+            print(f"| {line} | {statistics.median(command(line, code) for _ in range(3)):.2f} | |", flush=True)
+    for number, case in enumerate(chain(planning(model), control(), training(model, 1), training(model, 10))):
+        if word in case.name:
+            as_command = command(f"{case.command_line} --out out{number}")
+            print(f"| {case.name} | {as_command:.1f} | {seconds(case.call):.1f} |", flush=True)
 
 
 if __name__ == "__main__":
     with TemporaryDirectory() as folder, chdir(folder):
-        main(sys.argv[1] if sys.argv[1:] else "")
+        main(sys.argv[1] if len(sys.argv) > 1 else "")

@@ -27,8 +27,9 @@ BATCH = 2 if DEVICE.type == "cpu" else 64  # Clips. The plain form needs 1 GB fo
 
 
 def step_seconds(objective: Objective, batch: list[Tensor], overrides: str, steps: int) -> float:
-    """The median, through the training loop, with the batch in memory."""
-    training, times = load_settings([*overrides.split(), f"training.encoder.steps={steps + 2}"]).training, []
+    """Return the median time of a step through the training loop, with the batch in memory."""
+    training = load_settings([*overrides.split(), f"training.encoder.steps={steps + 2}"]).training
+    times = []
 
     def batches(_: np.random.Generator, size: int) -> list[Tensor]:
         times.append(time.perf_counter())
@@ -39,48 +40,63 @@ def step_seconds(objective: Objective, batch: list[Tensor], overrides: str, step
     return float(np.median(np.diff(times)[1:]))
 
 
-def published(overrides: str, clips: int, steps: int) -> float:
-    """Frames per second. The time does not depend on what the features hold."""
+def published_rate(overrides: str, clips: int, steps: int) -> float:
+    """Return a published encoder's frames per second. The time does not depend on what the features hold."""
     settings = load_settings(overrides.split())
-    perception, weights = PublishedEncoder(settings.perception), settings.training.encoder_loss
-    if perception.reducer:
-        perception.reducer.projection.normal_()
-    features = torch.randn(clips, weights.frames, perception.decoder.side**2, settings.perception.backbone_width)
-    return clips * weights.frames / step_seconds(PublishedObjective(perception, weights), [features], overrides, steps)
+    encoder = PublishedEncoder(settings.perception)
+    weights = settings.training.encoder_loss
+    if encoder.reducer:
+        encoder.reducer.projection.normal_()
+    features = torch.randn(clips, weights.frames, encoder.decoder.side**2, settings.perception.backbone_width)
+    return clips * weights.frames / step_seconds(PublishedObjective(encoder, weights), [features], overrides, steps)
 
 
-def compact(overrides: str, batch: list[Tensor]) -> float:
-    perception, weights = (
-        WorldModel.load().perception.requires_grad_(),
-        load_settings([overrides]).training.encoder_loss,
-    )
-    assert isinstance(perception, ISEEEncoder)
-    objective = ISEEObjective(perception.slot_module, perception.decoder, weights, batch[0].shape[2])
-    return batch[0].shape[:2].numel() / step_seconds(objective, batch, overrides, 7)
+def _default_encoder() -> ISEEEncoder:
+    encoder = WorldModel.load().encoder
+    assert isinstance(encoder, ISEEEncoder)
+    return encoder
+
+
+@torch.no_grad()
+def default_batch(clips: int) -> list[Tensor]:
+    """Return the default encoder's grids of some short scenes."""
+    encoder = _default_encoder()
+    grids = []
+    for seed in range(clips):
+        inputs = clip_inputs(generate("thrown", "test", seed, 5).frames, encoder.backbone())
+        grids.append(encoder.clip_grid(torch.from_numpy(inputs["features"]), torch.from_numpy(inputs["pixels"])))
+    return [torch.stack(part) for part in zip(*grids, strict=True)]
+
+
+def default_rate(overrides: str, batch: list[Tensor], steps: int) -> float:
+    """Return the default encoder's frames per second."""
+    encoder = _default_encoder().requires_grad_()
+    weights = load_settings(overrides.split()).training.encoder_loss
+    clips, frames, patches = batch[0].shape[:3]
+    objective = ISEEObjective(encoder.slot_module, encoder.decoder, weights, patches)
+    return clips * frames / step_seconds(objective, batch, overrides, steps)
 
 
 def main() -> None:
-    plain = "preset=paper training.mixed_precision=no training.encoder_loss.patches=576"
-    rates = [published(line, BATCH, 3) for line in (plain, "preset=paper training.mixed_precision=no", "preset=paper")]
-    for name, rate in zip(("float32, full decode", "float32, 96 patches", "the preset"), rates, strict=True):
+    """Print the gain of each economy at the paper's size, and then each encoder's rate without and with ICC."""
+    economies = {
+        "float32, full decode": "preset=paper training.mixed_precision=no training.encoder_loss.patches=576",
+        "float32, 96 patches": "preset=paper training.mixed_precision=no",
+        "the preset": "preset=paper",
+    }
+    rates = [published_rate(overrides, BATCH, 3) for overrides in economies.values()]
+    for name, rate in zip(economies, rates, strict=True):
         print(f"paper size, {name}: {rate:.1f} frames/s, {rate / rates[0]:.1f} times the first")
 
-    model = WorldModel.load()
-    assert isinstance(model.encoder, ISEEEncoder)
-    inputs = [clip_inputs(generate("thrown", "test", seed, 5).frames, model.backbone) for seed in range(8)]
-    grids = [model.encoder.clip_grid(*(torch.from_numpy(one[key]) for key in ("features", "pixels"))) for one in inputs]
-    batch = [torch.stack(part) for part in zip(*grids, strict=True)]
-    pairs = {"the default": [compact(f"cycle={cycle}", batch) for cycle in ("none", "icc")]}
-    for line, clips, steps in (
-        ("preset=paper", BATCH, 5),
-        ("encoder=isee-moments", 8, 15),
-        ("encoder=smoothsa", 8, 15),
-    ):
-        pairs[line] = [published(f"{line} cycle={cycle}", clips, steps) for cycle in ("none", "icc")]
+    batch = default_batch(8)
+    cycles = ("cycle=none", "cycle=icc")
+    pairs = {"the default": [default_rate(cycle, batch, 7) for cycle in cycles]}
+    sizes = {"preset=paper": (BATCH, 5), "encoder=isee-moments": (8, 15), "encoder=smoothsa": (8, 15)}
+    for overrides, (clips, steps) in sizes.items():
+        pairs[overrides] = [published_rate(f"{overrides} {cycle}", clips, steps) for cycle in cycles]
     for name, (without, with_icc) in pairs.items():
-        print(
-            f"{name}: {without:.0f} frames/s, and {with_icc:.0f} with ICC, which costs {without / with_icc:.2f} times"
-        )
+        cost = without / with_icc
+        print(f"{name}: {without:.0f} frames/s, and {with_icc:.0f} with ICC, which costs {cost:.2f} times")
 
 
 if __name__ == "__main__":

@@ -13,18 +13,20 @@ from worldmodel.frames import MODEL_FPS
 
 
 def main() -> None:
+    """Print each method's error at each rate, on two families of scenes."""
     parser = argparse.ArgumentParser(description=__doc__)
     for name, default in {"model": "ode", "against": "default", "clips": 40, "split": "test"}.items():
         parser.add_argument(f"--{name}", type=type(default), default=default)
     arguments = parser.parse_args()
-    model, discrete = WorldModel.load(arguments.model), WorldModel.load(arguments.against)
-    if model.encoder.fingerprint() != discrete.encoder.fingerprint():
+    continuous = WorldModel.load(arguments.model)
+    discrete = WorldModel.load(arguments.against)
+    if continuous.require_encoder().fingerprint() != discrete.require_encoder().fingerprint():
         parser.error("the two models must share their encoder")
     for family in ("tabletop", "thrown"):
         rows = []
         for seed in range(arguments.clips):
-            seen = model.encode(generate(family, arguments.split, seed, 48, fps=2 * MODEL_FPS).frames)
-            rows.append(rate_scores(model.dynamics, discrete.dynamics, seen.slots, seen.active, seen.is_object))
+            seen = continuous.observe(generate(family, arguments.split, seed, 48, fps=2 * MODEL_FPS).frames)
+            rows.append(rate_scores(continuous.require_dynamics(), discrete.require_dynamics(), seen))
         for rate, summary in by_section(rows).items():
             print(f"{family}, {rate} rate: error in pixels at 128 px\n{table(summary)}", flush=True)
 

@@ -31,22 +31,24 @@ def _plans(problem: Problem, z: Tensor) -> Tensor:
 
 @dataclass
 class StableWorldModel:
+    """One of stable-worldmodel's solvers, by its class's name and its keyword arguments."""
+
     solver: str
     settings: dict[str, Any]
     iterations: int = 1
 
     def solve(self, problem: Problem, generator: torch.Generator) -> Solution:
+        """As `Planner.solve`."""
         model = SimpleNamespace(get_cost=lambda _, z: problem.cost(_plans(problem, z))[None])
         solver = getattr(solvers, self.solver)(
             model, n_steps=self.iterations, seed=generator.initial_seed(), **self.settings
         )
-        space, config = (
-            Box(-np.inf, np.inf, (1, problem.start[0].numel())),
-            SimpleNamespace(horizon=len(problem.start), action_block=1),
-        )
+        space = Box(-np.inf, np.inf, (1, problem.start[0].numel()))
+        config = SimpleNamespace(horizon=len(problem.start), action_block=1)
         solver.configure(action_space=space, n_envs=1, config=config)
         with redirect_stdout(StringIO()):
-            return Solution(_plans(problem, solver.solve({"nothing": torch.zeros(1)})["actions"].clone())[0])
+            z = solver.solve({"nothing": torch.zeros(1)})["actions"].clone()
+        return Solution(_plans(problem, z)[0])
 
 
 @dataclass
@@ -60,6 +62,7 @@ class PyTorchMPPI:
 
     @torch.no_grad()
     def solve(self, problem: Problem, generator: torch.Generator) -> Solution:
+        """As `Planner.solve`."""
         torch.manual_seed(generator.initial_seed())
         size = problem.start.numel()
         controller = pytorch_mppi.MPPI(

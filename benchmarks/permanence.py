@@ -2,38 +2,40 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+from benchmarks.timing import seconds
 from worldmodel import WorldModel
 from worldmodel.envs.scenes import generate
-from worldmodel.perception import tracker
 from worldmodel.perception.permanence.occlusion import OcclusionTracker
 
-spent: list[float] = []
+METHODS = ("hold", "settle", "walk")  # All that the tracker asks of TEN and the walker.
 
 
-def timed(function: Callable[..., Any]) -> Callable[..., Any]:
+def timed(function: Callable[..., Any], durations: list[float]) -> Callable[..., Any]:
+    """Wrap a function so that the seconds of each call are added to `durations`."""
+
     def call(*arguments: Any) -> Any:
         began = time.perf_counter()
         result = function(*arguments)
-        spent.append(time.perf_counter() - began)
+        durations.append(time.perf_counter() - began)
         return result
 
     return call
 
 
 def main() -> None:
-    model, frames = WorldModel.load(), generate("cones", "test", 0).frames
-    model.track(frames[:8])
-    for owner, name in (
-        (OcclusionTracker, "hold"),
-        (OcclusionTracker, "settle"),
-        (OcclusionTracker, "walk"),
-        (tracker, "glance"),
-    ):
-        setattr(owner, name, timed(getattr(owner, name)))
-    timed(model.track)(frames)
-    whole, own = 1000 * spent[-1] / len(frames), 1000 * sum(spent[:-1]) / len(frames)
+    """Track a scene with occlusions, and print the time per step."""
+    model = WorldModel.load()
+    frames = generate("cones", "test", 0).frames
+    model.track(frames[:8])  # It loads the backbone.
+
+    durations: list[float] = []
+    for name in METHODS:
+        setattr(OcclusionTracker, name, timed(getattr(OcclusionTracker, name), durations))
+    whole = 1000 * seconds(partial(model.track, frames)) / len(frames)
+    own = 1000 * sum(durations) / len(frames)
     print(f"{whole:.1f} ms a step; TEN and the walker take {own:.1f} ms, which adds {own / (whole - own):.0%}")
 
 

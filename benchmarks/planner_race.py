@@ -20,11 +20,16 @@ from benchmarks.problems import pushes, stars
 from worldmodel.evaluation.summary import summarise
 from worldmodel.planners import CEM, ICEM, MPPI, GradientDescent, Problem
 
-SECONDS, TUNING, TESTING = 0.3, 4, 16
-SAMPLES, SIGMAS, TEMPERATURES = (32, 128), (0.1, 0.3, 1), (0.01, 0.1)
+SECONDS = 0.3  # For each problem.
+TUNING = 4  # Problems of each task.
+TESTING = 16
+SAMPLES = (32, 128)
+SIGMAS = (0.1, 0.3, 1)
+TEMPERATURES = (0.01, 0.1)
 
 
 def grid(make: Callable[..., Any], *axes: Sequence[Any]) -> list[Any]:
+    """Make a planner for every combination of settings."""
     return [make(*point) for point in product(*axes)]
 
 
@@ -62,43 +67,49 @@ OURS = {
 
 
 def race(planner: Any, problems: Sequence[Problem]) -> list[dict[str, float]]:
+    """Return, for each problem, the plan's cost over that of the warm start, and the seconds that it took."""
     rows = []
     for seed, problem in enumerate(problems):
         began = time.process_time()
         plan = planner.solve(problem, torch.Generator().manual_seed(seed)).actions
-        took, (cost, start) = time.process_time() - began, problem.cost(torch.stack([plan, problem.start])).tolist()
-        rows.append({"cost": cost / start, "seconds": took})
+        took = time.process_time() - began
+        cost, start_cost = problem.cost(torch.stack([plan, problem.start])).tolist()
+        rows.append({"cost": cost / start_cost, "seconds": took})
     return rows
 
 
-def mean(rows: list[dict[str, float]], key: str) -> float:
+def _mean(rows: list[dict[str, float]], key: str) -> float:
     return float(np.mean([row[key] for row in rows]))
 
 
+def _rescaled(planner: Any, rows: list[dict[str, float]], seconds: float) -> Any:
+    """The planner with as many iterations as fit the time, judging by how long it took in `rows`."""
+    return replace(planner, iterations=max(1, round(planner.iterations * seconds / _mean(rows, "seconds"))))
+
+
 def fitted(planner: Any, problems: Sequence[Problem], seconds: float) -> tuple[float, Any]:
-    """Its mean cost with about as many iterations as fit the time, and the planner with that many."""
-    two = mean(race(replace(planner, iterations=2), problems[:2]), "seconds")
-    planner = replace(planner, iterations=max(1, round(2 * seconds / two)))
+    """Return a planner's mean cost with about as many iterations as fit the time, and the planner with that many."""
+    planner = replace(planner, iterations=2)
+    planner = _rescaled(planner, race(planner, problems[:2]), seconds)
     rows = race(planner, problems)
-    iterations = max(1, round(planner.iterations * seconds / mean(rows, "seconds")))
-    return mean(rows, "cost"), replace(planner, iterations=iterations)
+    return _mean(rows, "cost"), _rescaled(planner, rows, seconds)
 
 
 def main() -> None:
+    """Print each algorithm's cost on each task, with the settings that it was tuned to."""
     torch.set_num_threads(1)
-    entries = [(name, settings, SECONDS) for name, settings in (THEIRS | OURS).items()]
-    entries += [(f"{name}, in half the time", settings, SECONDS / 2) for name, settings in OURS.items()]
-    for task, make in {"star": stars, "push": pushes}.items():
-        tuning, testing = make("tune", TUNING), make("test", TESTING)
+    entries = [(name, candidates, SECONDS) for name, candidates in (THEIRS | OURS).items()]
+    entries += [(f"{name}, in half the time", candidates, SECONDS / 2) for name, candidates in OURS.items()]
+    for task, make_problems in {"star": stars, "push": pushes}.items():
+        tuning = make_problems("tune", TUNING)
+        testing = make_problems("test", TESTING)
         race(_adam(1, 0.1, 0.9), tuning[:1])  # The first use of torch.optim imports much.
-        for name, settings, seconds in entries:
-            best = min((fitted(planner, tuning, seconds) for planner in settings), key=lambda pair: pair[0])[1]
+        for name, candidates, seconds in entries:
+            _, best = min((fitted(planner, tuning, seconds) for planner in candidates), key=lambda pair: pair[0])
             scores = summarise(race(best, testing))
             interval = "[{:.3f}, {:.3f}]".format(*scores["cost"]["interval"] or ())
-            print(
-                f"{task}, {name}: {scores['cost']['mean']:.4f} {interval} in {scores['seconds']['mean']:.2f} s; {best}",
-                flush=True,
-            )
+            cost = f"{scores['cost']['mean']:.4f} {interval}"
+            print(f"{task}, {name}: {cost} in {scores['seconds']['mean']:.2f} s; {best}", flush=True)
 
 
 if __name__ == "__main__":

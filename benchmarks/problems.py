@@ -15,27 +15,32 @@ from worldmodel.planners import Planner, Problem, Solution
 
 @dataclass
 class Catcher:
+    """A planner that keeps the problems which it hands on to another."""
+
     planner: Planner
     problems: list[Problem] = field(default_factory=list)
 
     def solve(self, problem: Problem, generator: torch.Generator) -> Solution:
+        """As `Planner.solve`."""
         self.problems.append(problem)
         return self.planner.solve(problem, generator)
 
 
 def stars(split: str, count: int) -> list[Problem]:
-    """The first round of a star, in crowded scenes."""
-    model, catcher = WorldModel.load(device="cpu"), Catcher(PlanConfig().gradient)
+    """Return the first round of a star, in as many crowded scenes."""
+    model = WorldModel.load(device="cpu")
+    catcher = Catcher(PlanConfig().gradient)
     for seed in range(count):
         model.plan(generate("thrown", split, seed).frames, "star", catcher, config=PlanConfig(rounds=1))
     return catcher.problems
 
 
 def pushes(split: str, count: int) -> list[Problem]:
-    """One step, from 1 to 19, of each of as many episodes."""
+    """Return one step, from 1 to 19, of each of as many episodes."""
     problems = []
     for index in range(count):
-        agent = Agent.load("push", catcher := Catcher(ControlConfig().icem))
+        catcher = Catcher(ControlConfig().icem)
+        agent = Agent.load("push", catcher)
         with gymnasium.make("worldmodel/Push-v0", num_objects=3 + index % 3) as env:
             observation, _ = env.reset(seed=episode_seed(split, index))
             for _ in range(6 * (index % 4)):
