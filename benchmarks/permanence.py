@@ -8,9 +8,16 @@ from typing import Any
 from benchmarks.timing import seconds
 from worldmodel import WorldModel
 from worldmodel.envs.scenes import generate
+from worldmodel.perception.encoders.isee import encoder
 from worldmodel.perception.permanence.occlusion import OcclusionTracker
 
-METHODS = ("hold", "settle", "walk")  # All that the tracker asks of TEN and the walker.
+# All that runs for TEN and the walker alone.
+TIMED = (
+    (OcclusionTracker, "hold"),
+    (OcclusionTracker, "settle"),
+    (OcclusionTracker, "walk"),
+    (encoder, "_walker_input"),
+)
 
 
 def timed(function: Callable[..., Any], durations: list[float]) -> Callable[..., Any]:
@@ -32,8 +39,8 @@ def main() -> None:
     model.track(frames[:8])  # It loads the backbone.
 
     durations: list[float] = []
-    for name in METHODS:
-        setattr(OcclusionTracker, name, timed(getattr(OcclusionTracker, name), durations))
+    for owner, name in TIMED:
+        setattr(owner, name, timed(getattr(owner, name), durations))
     whole = 1000 * seconds(partial(model.track, frames)) / len(frames)
     own = 1000 * sum(durations) / len(frames)
     print(f"{whole:.1f} ms a step; TEN and the walker take {own:.1f} ms, which adds {own / (whole - own):.0%}")

@@ -43,8 +43,7 @@ def test_a_forecast_has_the_true_speed(run, name, model_name):
     paths = forecast["centres_input"][:, forecast["object_ids"]]
     red = paths[0, :, 1].argmin()
     velocity = (paths[1, red] - paths[0, red]) / forecast["times"][1]
-    print("VELOCITY", name, model_name, velocity)
-    assert velocity[0] == pytest.approx(SPEED, rel=0.2)
+    assert velocity[0] == pytest.approx(SPEED, rel=0.15)
 
     width, height = panel_size(SIZE)
     input_panel = np.s_[HEADER : HEADER + height, :width]

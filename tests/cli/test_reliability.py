@@ -105,7 +105,8 @@ def test_the_same_seed_gives_the_same_plan(model, seen):
 
 def test_a_model_whose_costs_are_not_finite_gives_an_error_and_no_plan(seen):
     model = WorldModel.load(device="cpu")
-    model.dynamics.head.bias[:] = torch.nan
+    for parameter in model.dynamics.parameters():
+        parameter.data.fill_(torch.nan)
     with pytest.raises(WorldModelError, match="finite cost"):
         model.plan(seen)
 
@@ -119,17 +120,25 @@ def _edited(text, change):
     return json.dumps(json.loads(text) | change).encode()
 
 
+def _with_dynamics(text, kind="ocvp", **config):
+    description = json.loads(text)
+    description["parts"]["dynamics"]["kind"] = kind
+    description["parts"]["dynamics"]["config"] |= config
+    return json.dumps(description).encode()
+
+
 @pytest.mark.parametrize(
     ("file", "spoil", "message"),
     [
         ("model.json", lambda text: text[:40], "not valid JSON"),
         ("model.json", lambda _: b'{"format": "layers-model"}', "not one of worldmodel's"),
-        ("model.json", lambda text: _edited(text, {"format": 2}), "newer worldmodel"),
-        ("model.json", lambda text: _edited(text, {"dynamics": {"_target_": "os.system"}}), "damaged"),
-        ("model.json", lambda text: _edited(text, {"dynamics": {"width": 32}}), "has the shape"),
-        ("model.json", lambda text: _edited(text, {"dynamics": {"heads": 0}}), "must be positive"),
+        ("model.json", lambda text: _edited(text, {"format": 3}), "newer worldmodel"),
+        ("model.json", lambda text: _with_dynamics(text, _target_="os.system"), "damaged"),
+        ("model.json", lambda text: _with_dynamics(text, kind="os.system"), "os.system"),
+        ("model.json", lambda text: _with_dynamics(text, width=32), "has the shape"),
+        ("model.json", lambda text: _with_dynamics(text, heads=0), "must be positive"),
         ("dynamics.safetensors", lambda data: data[:-9], "damaged"),
-        ("dynamics.safetensors", lambda data: data[:-4] + np.float32("nan").tobytes(), "not finite"),
+        ("dynamics.safetensors", lambda data: data[:-4] + np.float32("nan").tobytes(), "checksum"),
         ("walker.safetensors", lambda _: pickle.dumps(Trap()), "damaged"),
     ],
 )
@@ -177,7 +186,7 @@ def test_a_damaged_checkpoint_is_named(run, refusal, tabletop):
 
 
 def test_without_the_hub_a_downloaded_backbone_loads_and_a_missing_one_gets_instructions(model, monkeypatch):
-    assert model.backbone  # It is on disk from here on.
+    assert model.encoder.backbone()  # It is on disk from here on.
     asked = []
 
     def unreachable(*arguments, **_):
