@@ -55,7 +55,7 @@ def discovery_section(model: WorldModel) -> str:
 
 def discovery_scores(model: WorldModel, seen: Observation, truth: np.ndarray) -> Scores:
     """Score the tracked masks, the decoded ones, and the first frame's as a baseline. `truth` is (T, 128, 128)."""
-    tracked = seen.masks.cpu().numpy()
+    tracked = at_mask_size(seen.masks.cpu().numpy())  # An encoder's own masks may have any size.
     decoded = torch.stack([model.decoder.masks(seen.slots[index]) for index in range(len(seen))])
     masks_by_prefix = {
         "": tracked,

@@ -7,10 +7,10 @@ from scipy.optimize import linear_sum_assignment
 from worldmodel.frames import MASK_SIZE
 
 
-def at_mask_size(truth: np.ndarray) -> np.ndarray:
-    """Resize true masks (T, H, W) to the model's (T, 128, 128)."""
+def at_mask_size(masks: np.ndarray) -> np.ndarray:
+    """Resize masks (T, H, W) to the model's (T, 128, 128)."""
     size = (MASK_SIZE, MASK_SIZE)
-    return np.stack([cv2.resize(mask.astype(np.int32), size, interpolation=cv2.INTER_NEAREST_EXACT) for mask in truth])
+    return np.stack([cv2.resize(mask.astype(np.int32), size, interpolation=cv2.INTER_NEAREST_EXACT) for mask in masks])
 
 
 def count_table(truth: np.ndarray, masks: np.ndarray) -> np.ndarray:
