@@ -70,7 +70,7 @@ def test_an_agent_learns_to_push_in_a_users_environment(run):
     train = f"train all {PUCK} {SMALL} agent.play.episodes=60 agent.pushes.schedule.steps=400 --out puck"
     run(train)
     trained = weights("puck")
-    min(Path("puck/work/play").glob("*.npy")).unlink()
+    min(Path("puck/work/play").glob("*.pose.npy")).unlink()
     run(train)
     assert weights("puck") == trained
     assert "pixels_off_goal" in run(f"control {PUCK} --model puck --steps 2")
