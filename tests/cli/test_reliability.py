@@ -57,7 +57,8 @@ def test_runs_that_are_killed_again_and_again_end_as_an_unbroken_one_does(run):
     for line, budgets in zip(JOBS.values(), ([2], [3, 2], [7, 9, 12, 17, 3]), strict=True):
         run(line.format("whole"))
         for writes in budgets:
-            (process := context.Process(target=killed, args=(line.format("cut"), writes))).start()
+            process = context.Process(target=killed, args=(line.format("cut"), writes))
+            process.start()
             process.join()
             assert process.exitcode == -signal.SIGKILL
         run(line.format("cut"))
@@ -82,7 +83,8 @@ def test_a_full_disk_gets_one_line_and_spoils_nothing(run, refusal, tabletop):
         "cache --data clip.npy --model default",
         "train dynamics preset=tiny --model default --data whole-cache",
     ):
-        run(f"{line} --out whole-{(name := line.split()[0])}")
+        name = line.split()[0]
+        run(f"{line} --out whole-{name}")
         with no_file_over(300_000):
             assert "the disk may be full" in refusal(f"{line} --out full-{name}")
         assert not list(Path().rglob(".partial*"))
@@ -131,9 +133,10 @@ def _with_dynamics(text, kind="ocvp", **config):
     ("file", "spoil", "message"),
     [
         ("model.json", lambda text: text[:40], "not valid JSON"),
-        ("model.json", lambda _: b'{"format": "layers-model"}', "not one of worldmodel's"),
+        ("model.json", lambda _: b'{"name": "theirs"}', "not one of worldmodel's"),
+        ("model.json", lambda _: b'{"format": "layers-model"}', "not a model in format 1 or 2"),
         ("model.json", lambda text: _edited(text, {"format": 3}), "newer worldmodel"),
-        ("model.json", lambda text: _with_dynamics(text, _target_="os.system"), "damaged"),
+        ("model.json", lambda text: _with_dynamics(text, _target_="os.system"), "no setting _target_"),
         ("model.json", lambda text: _with_dynamics(text, kind="os.system"), "os.system"),
         ("model.json", lambda text: _with_dynamics(text, width=32), "has the shape"),
         ("model.json", lambda text: _with_dynamics(text, heads=0), "must be positive"),

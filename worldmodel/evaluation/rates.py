@@ -81,5 +81,5 @@ def rate_scores(continuous: Dynamics, discrete: Dynamics, seen: Observation) -> 
             name: float((centres - truth)[1:, followed].norm(dim=-1).mean() * MASK_SIZE / 2)
             for name, centres in forecasts.items()
         }
-        sections[rate] = errors | {"continuous_minus_interpolated": errors["continuous"] - errors["interpolated"]}
+        sections[rate] = {**errors, "continuous_minus_interpolated": errors["continuous"] - errors["interpolated"]}
     return sections

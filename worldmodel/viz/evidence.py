@@ -56,7 +56,7 @@ class EvidencePlot:
     def draw(self, fps: float, config: EvidenceConfig) -> Image.Image:
         """Return a picture with a row for each object. `fps` is the video's mean rate, and `config` is TEN's."""
         samples = _Sample(*map(stack_padded, zip(*self._samples, strict=True)))
-        slots = np.flatnonzero(samples.is_object.any(0))
+        slots = np.flatnonzero(samples.is_object.any(0)).tolist()
         page = Image.new("RGB", (LEFT + WIDTH + RIGHT, TOP + ROW * len(slots) + FOOT), PAPER)
         pen = ImageDraw.Draw(page)
         font = ImageFont.load_default(13)
