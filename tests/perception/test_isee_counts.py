@@ -133,6 +133,13 @@ def test_no_object_is_born_where_others_cross(model):
     assert objects(tracks.is_object) == {1, 2, 3, 4}
 
 
+def test_a_new_slot_counts_at_once_only_if_it_touches_no_other_object(model):
+    before = picture([(60, 60)], [RED])
+    after = picture([(60, 60), (82, 64), (160, 160)], [RED, BLUE, GREEN])
+    tracks = model.track(np.stack([before] * 3 + [after] * 3))
+    assert tracks.is_object.sum(1).tolist() == [1, 1, 1, 2, 2, 3]
+
+
 @pytest.fixture(scope="module")
 def shot():
     return [picture([(40 + 3 * t, 50), (170, 60 + 3 * t), (100, 170)], [RED, GREEN, BLUE]) for t in range(4)]

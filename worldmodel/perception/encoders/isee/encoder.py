@@ -52,6 +52,7 @@ class ClipState(NamedTuple):
 
     slots: State
     attention: Tensor | None = None  # (B, K, N), of the last frame
+    isolated: Tensor | None = None  # (B, K): on it, the slot had a region to itself
     changes: PixelChanges | None = None
     scenes: SceneMemory | None = None
 
@@ -121,7 +122,7 @@ class ISEEEncoder(FeatureEncoder):
         was_retired = pad_slots(before.retired, updated.retired.shape[1], dim=1)
         walker_input = walker_input._replace(new=walker_input.new | was_retired)
         return Step(
-            ClipState(updated, result.attention, changes, scenes),
+            ClipState(updated, result.attention, result.isolated, changes, scenes),
             Slots(updated.appearance, updated.pose, updated.visible, updated.held),
             OcclusionCues(result.presence, result.isolated, walker_input),
         )
@@ -137,7 +138,7 @@ class ISEEEncoder(FeatureEncoder):
         """Refine the attention to pixel masks, and take each visible object's pose from its mask."""
         state = step.state.slots
         masks, mask_poses = _refined(step.state.attention, frame)
-        verdict = judge_slots(state, masks, step.state.changes)
+        verdict = judge_slots(state, masks, step.state.isolated, step.state.changes)
 
         pose = straight_through(mask_poses, state.pose).where(verdict.shows[..., None], state.pose)
         background = ~object_slots(pose.shape[1], pose.device)

@@ -10,7 +10,7 @@ from worldmodel.perception.encoders.isee.cuts import changed_pixels
 from worldmodel.perception.encoders.isee.state import State
 from worldmodel.slots import object_slots
 
-SURE_OBJECT = 60  # The area, in mask pixels, from which a slot is an object before it has settled.
+SURE_OBJECT = 60  # The area, in mask pixels, from which an isolated slot is an object before it has settled.
 PATIENCE = 20  # Hidden frames for which a slot is reported, per frame seen, so that a flicker does not haunt a video.
 LEAST_PATIENCE = 24
 STILL = 0.1  # The share of a still thing's pixels that may have changed.
@@ -62,8 +62,8 @@ def overdue(state: State) -> Tensor:
     return state.idle > (PATIENCE * state.seen).clamp(min=LEAST_PATIENCE)
 
 
-def judge_slots(state: State, masks: Tensor, changes: PixelChanges) -> Verdict:
-    """Judge each slot after a frame, given its pixel masks (B, S, S)."""
+def judge_slots(state: State, masks: Tensor, isolated: Tensor, changes: PixelChanges) -> Verdict:
+    """Judge each slot after a frame, given its pixel masks (B, S, S) and the slots (B, K) alone in their region."""
     count = state.seen.shape[1]
     areas = _areas(masks, count)
     objects = object_slots(count, masks.device)
@@ -73,6 +73,7 @@ def judge_slots(state: State, masks: Tensor, changes: PixelChanges) -> Verdict:
     settled = state.seen >= frames_so_far.clamp(max=SETTLING_FRAMES)
     held = state.in_scene & (state.held | ~shows) & objects & settled
 
-    large_enough = areas >= torch.where(settled, SMALLEST_OBJECT, SURE_OBJECT)
+    # A new slot that touches other objects may be part of one, so it has to settle first.
+    large_enough = torch.where(settled, areas >= SMALLEST_OBJECT, isolated & (areas >= SURE_OBJECT))
     is_object = torch.where(shows, large_enough, held) & ~_is_scenery(masks, areas, changes)
     return Verdict(shows, held, is_object)
