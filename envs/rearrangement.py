@@ -44,6 +44,7 @@ class RearrangementEnv(GoalImageEnv):
 
     has_pusher: bool  # If not, each object has its own two actuators.
     speed: float  # Widths per step along each axis, at an action of 1.
+    top_down = True  # A shape on the table is the same shape in the image.
     tolerance: float  # How far from its goal an object may be, in widths.
     qpos_per_object: int
 

@@ -227,6 +227,10 @@ class Agent(WorldModel):
             self.episode.observe(pixels, goal)
         return self._as_action(self.episode.act().numpy())
 
+    def concerns(self) -> list[str]:
+        """Return what has kept it from seeing the present episode properly: an unknown view, or too many objects."""
+        return self.episode.concerns() if self.episode else []
+
     @evaluated
     def foresight(self) -> Foresight | None:
         """Return what the last plan should bring, step by step. It is None while the agent is finding its body."""

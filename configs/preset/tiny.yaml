@@ -10,3 +10,15 @@ training:
   encoder: {steps: 4, batch: 2}
   walker: {steps: 4, batch: 2}
   dynamics: {steps: 4, batch: 2}
+agent:
+  clips: 8
+  network: {steps: 60, batch: 8}
+  slot_module: {steps: 2, batch: 2}
+  warm_up: 8
+  play: {episodes: 4}
+  moves: {schedule: {steps: 4}}
+  pushes: {schedule: {steps: 4}}
+  commands: {schedule: {steps: 4}}
+  waypoints: {steps: 4}
+  walker: {steps: 2, batch: 2}
+  trial: 1

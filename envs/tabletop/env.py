@@ -24,6 +24,7 @@ class TabletopEnv(RearrangementEnv):
     has_pusher = True
     speed = PUSHER_SPEED
     tolerance = 0.5
+    top_down = False
     qpos_per_object = 7  # A free joint: x, y, z and a quaternion.
 
     @property

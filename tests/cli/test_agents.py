@@ -18,7 +18,7 @@ from worldmodel.control.adapters import FixedAdapter
 from worldmodel.data.episodes import read_log
 
 PUCK = "--env toy_envs:Puck-v0"
-SMALL = "agent.size=128 agent.pushes.dynamics.contact_width=48 agent.walker.steps=3"
+SMALL = "encoder=color agent.size=128 agent.pushes.dynamics.contact_width=48 agent.walker.steps=3 agent.trial=0"
 
 
 def weights(folder, but=()):
@@ -77,6 +77,27 @@ def test_an_agent_learns_to_push_in_a_users_environment(run):
 
     agent = Agent.load("puck")
     assert max(miss_after_pushing(agent, seed) for seed in range(2)) < 5
+
+
+def test_an_untrained_agent_is_reported_as_failed_with_what_was_found(run, capsys):
+    result = run("train all --env worldmodel/Push-v0 preset=tiny encoder=color size=96 max_steps=12 agent.size=96")
+    assert result["trial"]["failed"]
+    assert (result["trial"]["agent"], result["trial"]["random"]) == (0, 0)
+    printed = capsys.readouterr().out
+    assert "agent.body.kind=fixed" in printed
+    assert "FAILED" in printed
+    assert Image.open("runs/train/work/masks.png").width > 0
+
+
+def test_the_tabletop_agent_makes_a_star_and_its_folder_plans(run):
+    assert run("control --env worldmodel/Tabletop-v0 --goal star --split tune num_objects=3")["success"] == 1
+    result = run("plan --model tabletop --goal star")
+    assert result["error_after_px"] < 0.2 * result["error_before_px"]
+
+
+def test_control_says_when_the_view_is_not_understood(run, capsys):
+    run(f"control {PUCK} --model tabletop --goal star --steps 5")
+    assert "not one that it understands" in capsys.readouterr().out
 
 
 @pytest.fixture(scope="module")
@@ -144,7 +165,8 @@ def test_a_bad_episode_is_named(logged, tmp_path, actions, message):
         (f"train all {PUCK} fault=unbounded", "finite bounds"),
         (f"train all {PUCK} fault=blind", "cannot render"),
         (f"train all {PUCK} render_mode=null", "neither observes nor renders"),
-        (f"train all {PUCK} fault=shaky agent.size=32", "fixed camera"),
+        (f"train all {PUCK} fault=shaky agent.size=32 encoder=color", "fixed camera"),
+        ("train all encoder=color", "is for agents"),
         (f"train encoder {PUCK}", "use `train all`"),
         ("train all --env Nowhere-v0", "cannot make the environment Nowhere-v0"),
         ("control --env worldmodel/Push-v0 num_object=3", "num_object"),

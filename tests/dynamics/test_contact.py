@@ -34,3 +34,27 @@ def test_contact_turns_with_the_scene_and_needs_a_near_mover(angle, seed):
     rotation = torch.tensor([[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]])
     rotated = effect(rotate_moments(moments, torch.tensor(angle)), CENTRES @ rotation + 0.3, MOTION @ rotation)
     torch.testing.assert_close(rotated, (push @ rotation, turn), atol=1e-5, rtol=0)
+
+
+@given(stretch=st.floats(-0.4, 0.4), shear=st.floats(-0.3, 0.3), lift=st.floats(-0.5, 0.5))
+def test_a_perspective_undoes_a_tilted_view_of_the_same_contact(stretch, shear, lift):
+    plain = scrambled(Contact(16)).requires_grad_(False)
+    plain.unit.fill_(0.1)
+    oblique = Contact(16, oblique=True).requires_grad_(False)
+    view = {
+        "perspective.distortion": torch.tensor([stretch, shear]),
+        "perspective.body_offset": torch.tensor([0, lift]),
+    }
+    oblique.load_state_dict(plain.state_dict() | view)
+
+    camera = torch.linalg.inv(oblique.perspective.matrices()[0])
+    assert abs(torch.det(camera) - 1) < 1e-5
+    slots = Slots.from_vectors(torch.cat([CENTRES, torch.full((3, 2), -2.65)], -1)[None])
+    driven = torch.tensor([[True, False, False]])
+    seen = slots.centres @ camera
+    seen[0, 0, 1] -= 2 * lift * slots.radii[0, 0]
+
+    push = plain(slots, MOTION[None], driven).push
+    assert push[0, 1].abs().max() > 1e-3
+    seen_push = oblique(slots.with_centres(seen), MOTION[None] @ camera, driven).push
+    torch.testing.assert_close(seen_push, push @ camera, atol=1e-5, rtol=0)

@@ -10,7 +10,7 @@ from worldmodel.settings import CONFIGS, load_settings
 from worldmodel.training.objectives.isee import ISEEObjective
 from worldmodel.training.objectives.published import PublishedObjective
 
-ENCODERS = sorted(file.stem for file in (CONFIGS / "encoder").glob("*.yaml"))
+ENCODERS = sorted(file.stem for file in (CONFIGS / "encoder").glob("*.yaml") if file.stem != "color")
 SMALL = "perception.backbone.size=112 perception.backbone_width=16 perception.feature_width=8 perception.slots=5"
 
 

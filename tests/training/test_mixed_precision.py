@@ -41,7 +41,11 @@ def frames(model, tabletop):
     images = tabletop.frames[8:12]
     nearest = np.linspace(0, images.shape[1] - 1, MASK_SIZE).round().astype(int)
     owners = tabletop.masks[8:12][:, nearest][:, :, nearest]
-    return model.encoder.backbone()(torch.from_numpy(images)), torch.from_numpy(resize(images, MASK_SIZE)), torch.from_numpy(owners)
+    return (
+        model.encoder.backbone()(torch.from_numpy(images)),
+        torch.from_numpy(resize(images, MASK_SIZE)),
+        torch.from_numpy(owners),
+    )
 
 
 @pytest.fixture

@@ -16,6 +16,7 @@ from worldmodel.environment.opening import AGENTS, open_world, plain_id
 from worldmodel.errors import WorldModelError
 from worldmodel.evaluation.control import OURS, ControlResult, evaluate_control
 from worldmodel.evaluation.summary import Summary, table
+from worldmodel.folder import bundled
 from worldmodel.settings import Settings, load_settings
 from worldmodel.viz import plots
 from worldmodel.viz.control import record
@@ -27,15 +28,18 @@ PLOTTED_SCORES = 4
 
 
 def _load_agent(arguments: Namespace, settings: Settings, world: World) -> Agent:
-    model = arguments.model or AGENTS.get(world.name)
-    if not model:
+    if not arguments.model and world.name not in AGENTS:
         raise WorldModelError(f"no agent is bundled for {world.name}; see `worldmodel train all --env` and --model")
-    return Agent.load(model, arguments.planner, settings.control, settings.permanence)
+    return Agent.load(
+        arguments.model or bundled(AGENTS[world.name]), arguments.planner, settings.control, settings.permanence
+    )
 
 
-def _write_recording(arguments: Namespace, agent: Agent, views: Iterator[View], goal: Goal | None) -> None:
+def _write_recording(
+    arguments: Namespace, agent: Agent, own_task: bool, views: Iterator[View], goal: Goal | None
+) -> None:
     """An MP4 is written as the episode runs. A GIF needs all its frames in memory."""
-    later_pages = record(views, agent, goal)
+    later_pages = record(views, agent, goal, own_task or goal is None)
     first_page = next(later_pages)  # An agent that cannot start is refused before any file is touched.
     set_aside(arguments.out, "control.mp4", "control.gif")
     pages: Iterable[np.ndarray] = chain([first_page], later_pages)
@@ -61,6 +65,7 @@ def _write_scores(
         "goal_source": result.goal_source,
         "errors": result.errors,
         "unfinished": result.unfinished,
+        "concerns": result.concerns,
         "scores": summaries,
         "per_episode": result.agent,
     }
@@ -76,6 +81,8 @@ def _remarks(world: World, result: ControlResult) -> Iterator[str]:
         yield "the environment does not score this goal; see the recording"
     for index, error in result.errors.items():
         yield f"episode {index} counts as a failure: {error}"
+    for concern, count in result.concerns.items():
+        yield f"in {count} of {len(result.agent)} episodes, the agent says that {concern}"
     if result.unfinished:
         yield f"{len(result.unfinished)} episodes were stopped before the environment ended them; see --steps"
 
@@ -92,6 +99,9 @@ def run(arguments: Namespace) -> None:
         settings.env["goal"] = shape
 
     with open_world(arguments.env, settings.env, arguments.camera) as world:
+        if own_task and not getattr(world.env.unwrapped, "top_down", True):
+            goal = None  # Perspective distorts the shape, so its places are taken from the goal image.
+            settings.control.any_order = True
         agent = _load_agent(arguments, settings, world)
         agent.reset(action_space=world.actions)  # An agent for other actions is refused before any play.
         result = evaluate_control(
@@ -102,7 +112,7 @@ def run(arguments: Namespace) -> None:
             own_task=own_task,
             split=arguments.split,
             max_steps=arguments.steps,
-            watch_last=partial(_write_recording, arguments, agent),
+            watch_last=partial(_write_recording, arguments, agent, own_task),
         )
 
     summaries = result.summaries()

@@ -9,6 +9,7 @@ from worldmodel.settings import load_settings, with_preset
 from worldmodel.training.api import check_fine_tuning, train
 from worldmodel.training.destination import WORK
 from worldmodel.training.loop import Terms
+from worldmodel.training.trial import Trial
 
 
 def run(arguments: Namespace) -> None:
@@ -21,6 +22,7 @@ def run(arguments: Namespace) -> None:
 
     began = time.perf_counter()
     losses = Terms()
+    trials: list[Trial] = []
     model = train(
         arguments.stage,
         out=arguments.out,
@@ -39,8 +41,10 @@ def run(arguments: Namespace) -> None:
         episodes=arguments.episodes,
         command=arguments.command_line,
         on_losses=losses.update,
+        on_trial=trials.append,
     )
     if model.encoder is not None and isinstance(model.encoder.config, PerceptionConfig):
         settings.perception = model.encoder.config
-    write_result(arguments, settings, {"seconds": time.perf_counter() - began, "losses": losses})
+    result = {"seconds": time.perf_counter() - began, "losses": losses}
+    write_result(arguments, settings, result | ({"trial": trials[0]._asdict()} if trials else {}))
     print(f"model: {arguments.out}\ncurves: tensorboard --logdir {arguments.out / WORK}")

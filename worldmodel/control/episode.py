@@ -10,18 +10,21 @@ from torch import Tensor
 from worldmodel.control.adapters import ActionAdapter
 from worldmodel.control.belief import Belief
 from worldmodel.control.costs import Cost
-from worldmodel.control.goals import Goal
+from worldmodel.control.goal_files import FixedPoints
+from worldmodel.control.goals import NO_OUTLINE, Goal, Layout
 from worldmodel.control.horizon import ControlConfig, Foresight, MPCController
 from worldmodel.control.matching import Targets, match_goal, objects_in_goal
 from worldmodel.control.play import RandomPolicy
 from worldmodel.control.resets import was_reset
 from worldmodel.dynamics import Dynamics
+from worldmodel.errors import NoObjectError
 from worldmodel.frames import MASK_SIZE
 from worldmodel.perception.tracker import Observation, Tracker
 from worldmodel.planners import Planner
 from worldmodel.slots import Slots, to_pixels
 
 GENTLEST_SEARCH = 0.3  # The least strength of the random commands with which a lost body is looked for.
+OFTEN = 0.5  # Of an episode's steps.
 
 
 class Episode:
@@ -63,6 +66,8 @@ class Episode:
         self._goal_changed = False
         self._goal_image = np.empty(0)  # The one that was last matched.
         self._destination: int | None = None  # A slot that the body should go to.
+        self._objects_in_goal = 0  # If it is an image.
+        self._steps = self._steps_without_body = self._steps_full = 0
 
     @property
     def _seen(self) -> Observation:
@@ -81,12 +86,19 @@ class Episode:
 
     def _look(self, image: np.ndarray) -> Slots:
         shown = objects_in_goal(self.belief.tracker, self._seen, image)
-        return self.encoder.describe(shown.slots[shown.is_object & shown.slots.visible])
+        objects = shown.slots[shown.is_object & shown.slots.visible]
+        self._objects_in_goal = len(objects)
+        return self.encoder.describe(objects)
 
     def _match(self, goal: Goal, slots: Slots, driven: Tensor) -> Targets:
         """Give the objects their targets. Only those that the agent can move keep them."""
         seen = self._seen
         movable = seen.is_object & self.adapter.movable(driven)
+        if isinstance(goal, np.ndarray) and self.config.any_order:
+            places = to_pixels(self._look(goal).centres, MASK_SIZE, MASK_SIZE).numpy()
+            if not len(places):
+                raise NoObjectError("the goal image shows no object")
+            goal = FixedPoints(Layout(places, NO_OUTLINE))
         if isinstance(goal, np.ndarray):
             candidates = seen.is_object
         else:  # A pusher is the tool, and not one of the things to arrange.
@@ -135,12 +147,39 @@ class Episode:
         motor.observe(described)
         self.controller.observe(slots)
 
+        self._steps += 1
+        self._steps_full += bool(self._seen.slots.visible[1:].all())
         probe = motor.probe()
         if probe is not None:
             return self.controller.send(probe)
         if not motor.in_sight(slots):  # Moving may bring the body back.
+            self._steps_without_body += 1
             return self.controller.send(torch.from_numpy(self._search()))
-        return self.controller.act(self._update_targets(self._goal, described, motor.driven))
+        targets = self._update_targets(self._goal, described, motor.driven)
+        if self._only_unseen_objects_remain(slots, targets):  # The body may be hiding them.
+            return self.controller.send(torch.from_numpy(self._search()))
+        return self.controller.act(targets)
+
+    def _only_unseen_objects_remain(self, slots: Slots, targets: Targets) -> bool:
+        """Whether the goal image shows more objects than have been seen, while those are all at their targets."""
+        others = self._seen.is_object & ~self.adapter.tool(self.encoder.describe(slots))
+        if (
+            not self.adapter.config.pushes
+            or self._objects_in_goal <= len(targets.ids)
+            or len(targets.ids) < others.sum()
+        ):
+            return False
+        arranged = slots[targets.ids]
+        return bool(((arranged.centres - targets.centres).norm(dim=-1) < arranged.radii).all())
+
+    def concerns(self) -> list[str]:
+        """Return what has kept the agent from seeing this episode properly, in words for its user."""
+        found = []
+        if self._steps_without_body > OFTEN * self._steps:
+            found.append("it seldom found its body, so this view is not one that it understands")
+        if self._steps_full > OFTEN * self._steps:
+            found.append("its slots were full, so it may have missed objects; train it with a larger agent.slots")
+        return found
 
     def foresight(self) -> Foresight | None:
         """Return what the last plan should bring, or None if the last command came from no plan."""

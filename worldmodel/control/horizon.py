@@ -17,6 +17,7 @@ from worldmodel.dynamics.baseline import NothingElseMoves
 from worldmodel.dynamics.rollout import Imagination
 from worldmodel.errors import WorldModelError
 from worldmodel.planners import CEM, ICEM, MPPI, GradientDescent, Hybrid, Planner, Problem
+from worldmodel.schema import added
 from worldmodel.slots import Slots
 
 LONGEST_HORIZON = 50
@@ -31,6 +32,7 @@ class ControlConfig(Planners):
     horizon: int = 8
     exploration: float = 0.7  # How far from its last plan the planner looks, as a share of the largest action.
     learned_dynamics: bool = True  # False imagines that nothing but the body moves: a baseline.
+    any_order: bool = added(False)  # A goal image gives places only, and any object may take any of them.
     gradient: GradientDescent = field(default_factory=lambda: GradientDescent(3, 24, smoothness=2))
     cem: CEM = field(default_factory=lambda: CEM(3, 56, smoothness=2, **SHORT))
     icem: ICEM = field(default_factory=lambda: ICEM(3, 64, **SHORT))

@@ -21,6 +21,7 @@ FIELDS = {
     "slots": ("active", "slots"),
     "truth": ("categories", "masks"),
     "boxes": ("boxes",),
+    "clips": ("commands", "centres", "masks", "frames"),
     "play": ("commands", "visible", "appearance", "pose"),
 }
 TIMES = "times"  # A field that any clip may have beside those: the time of each frame, in seconds.

@@ -35,6 +35,7 @@ class DynamicsConfig(TransformerConfig):
     pose_width: int = added(POSE)  # Training takes it from the slots.
     commands: int = added(0)  # The length of a command, with `action="command"`.
     contact_width: int = added(0)  # Of the contact head; 0 leaves it out.
+    oblique: bool = added(False)  # The contact head learns how a tilted camera distorts the plane of contact.
     rigid: bool = added(False)  # Objects keep their appearance and size, and the background takes no part.
 
     def __post_init__(self) -> None:

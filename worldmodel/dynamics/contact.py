@@ -2,6 +2,9 @@
 
 A network reads each close pair in the pair's own frame: the axis runs from one centre to the other, and the mover
 goes left. So a contact that is learnt once holds at every place, heading and mirror image.
+
+A tilted camera breaks that symmetry: it foreshortens the table, and shows a tall body above the point at which it
+touches things. `Perspective` learns to undo both, so that contact seen on one side also holds where the body hides it.
 """
 
 from typing import NamedTuple
@@ -38,8 +41,29 @@ class ContactEffect(NamedTuple):
         )
 
 
+class Perspective(nn.Module):
+    """A learnt map, which keeps areas, from the image to the plane in which things touch."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.distortion = nn.Parameter(torch.zeros(2))  # Its logarithm's stretch and shear.
+        self.body_offset = nn.Parameter(torch.zeros(2))  # From a driven slot's centre to its foot, in diameters.
+
+    def matrices(self) -> tuple[Tensor, Tensor]:
+        """Return the map (2, 2) into the plane, and its inverse. Both are symmetric."""
+        stretch, shear = self.distortion
+        diagonal = (1 + shear.square()).sqrt()
+        forward = torch.stack([diagonal * stretch.exp(), shear, shear, diagonal / stretch.exp()])
+        inverse = torch.stack([forward[3], -shear, -shear, forward[0]])
+        return forward.view(2, 2), inverse.view(2, 2)
+
+    def feet(self, slots: Slots, driven: Tensor) -> Tensor:
+        """Return where (..., K, 2) in the image each slot touches others."""
+        return slots.centres + 2 * (driven * slots.radii)[..., None] * self.body_offset
+
+
 class Contact(nn.Module):
-    """The contact head, with hidden layers of this width.
+    """The contact head, with hidden layers of this width. If `oblique`, it has a `Perspective`.
 
     Attributes:
         unit: A usual radius, which is the unit of length.
@@ -47,8 +71,9 @@ class Contact(nn.Module):
 
     unit: Tensor
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, oblique: bool = False) -> None:
         super().__init__()
+        self.perspective = Perspective() if oblique else None
         self.register_buffer("unit", torch.tensor(1.0))
         self.mlp = nn.Sequential(
             nn.Linear(9 + 4 * OUTLINE, width),
@@ -104,8 +129,15 @@ class Contact(nn.Module):
             motion: (..., K, 2), each slot's own step.
             driven: (..., K), the slots whose step is set by an action. They pass nothing on.
         """
+        if self.perspective is None:
+            return self._in_plane(slots, slots.centres, motion, driven)
+        into_plane, into_image = self.perspective.matrices()
+        effect = self._in_plane(slots, self.perspective.feet(slots, driven) @ into_plane, motion @ into_plane, driven)
+        return effect._replace(push=effect.push @ into_image)
+
+    def _in_plane(self, slots: Slots, centres: Tensor, motion: Tensor, driven: Tensor) -> ContactEffect:
         count = slots.shape[-1]
-        geometry = torch.cat([slots.centres, slots.radii[..., None], slots.moments[..., : 2 * OUTLINE]], -1)
+        geometry = torch.cat([centres, slots.radii[..., None], slots.moments[..., : 2 * OUTLINE]], -1)
         gaps = self._gaps(geometry.flatten(0, -3), slots.visible.flatten(0, -2))
         geometry = geometry.flatten(0, -2)
         own_motion = motion.flatten(0, -2)

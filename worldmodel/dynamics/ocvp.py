@@ -44,7 +44,7 @@ class OCVP(Dynamics):
         self.width = config.width
 
         self.transformer = Transformer(config, code_width, config.causal)
-        self.contact = Contact(config.contact_width) if config.contact_width else None
+        self.contact = Contact(config.contact_width, config.oblique) if config.contact_width else None
         self.tokenizer = build_tokenizer(config, code_width)
         self.action_encoder = action_encoder(config)
         self.head = nn.Linear(config.width, len(self.tokenizer.step_size))

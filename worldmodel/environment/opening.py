@@ -21,6 +21,7 @@ AGENTS = {
     "worldmodel/Arrange-v0": "arrange",
     "worldmodel/Push-v0": "push",
     "worldmodel/ShellGame-v0": "shell-game",
+    "worldmodel/Tabletop-v0": "tabletop",
     **{name: benchmark.agent for name, benchmark in BENCHMARKS.items()},
 }
 
@@ -42,7 +43,7 @@ def _make(name: str, arguments: dict[str, Any]) -> gymnasium.Env[Any, Any]:
         try:
             return make_isolated(name, **{"render_mode": "rgb_array", **arguments})
         except Exception as error:
-            if not re.search("render.?mode|rgb_array", describe_error(error), re.IGNORECASE):
+            if not re.search("render.?mode|rgb_array|takes no arguments", describe_error(error), re.IGNORECASE):
                 raise
         return make_isolated(name, **arguments)
 

@@ -1,6 +1,7 @@
 """Running an agent and a random policy on the same episodes, and scoring both."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -25,7 +26,7 @@ Watcher = Callable[[Iterator[View], Goal | None], None]
 
 
 class GoalPolicy(Protocol):
-    """What is tested: an `Agent`, or anything else with its two methods."""
+    """What is tested: an `Agent`, or anything else with its two methods. `concerns` is read if it has that too."""
 
     def reset(self, goal: object, seed: int, action_space: gymnasium.Space[Any]) -> None:
         """Start an episode."""
@@ -44,6 +45,7 @@ class ControlResult:
         random: Those of uniformly random actions.
         errors: By episode, why the agent could not go on. These episodes count as failures.
         unfinished: The episodes of the environment's own task that the agent's step limit cut short.
+        concerns: What the agent said of its own sight, each with its number of episodes.
     """
 
     goal_source: str
@@ -51,6 +53,7 @@ class ControlResult:
     random: list[Scores] = field(default_factory=list)
     errors: dict[int, str] = field(default_factory=dict)
     unfinished: list[int] = field(default_factory=list)
+    concerns: Counter[str] = field(default_factory=Counter)
 
     def summaries(self) -> dict[str, Summary]:
         """Return each policy's means and intervals."""
@@ -181,6 +184,7 @@ def evaluate_control(
             for _ in views:
                 pass
         result.agent.append(episode.finish())
+        result.concerns.update(getattr(agent, "concerns", list)())
         if episode.error is not None:
             result.errors[index] = str(episode.error)
         if episode.cut_short and goal_source == "environment":

@@ -44,7 +44,9 @@ def pooled(pool: Callable[..., Tensor], values: Tensor, size: int, **options: bo
 
 def dilated(values: Tensor, size: int) -> Tensor:
     """The maximum of maps (B, C, N) over the block of this odd size round each cell."""
-    return pooled(F.max_pool2d, values, size)
+    planes = as_image(values).contiguous(memory_format=torch.channels_last)
+    along_rows = F.max_pool2d(planes, (1, size), 1, (0, size // 2))
+    return F.max_pool2d(along_rows, (size, 1), 1, (size // 2, 0)).flatten(2)
 
 
 def to_cells(patches: Tensor) -> Tensor:

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from worldmodel.control.adapters import ActionAdapter, FixedAdapter, Trace
-from worldmodel.control.adapters.identification import fit_adapter
+from worldmodel.control.adapters import ADAPTERS, ActionAdapter, FixedAdapter, Trace
+from worldmodel.control.adapters.identification import fit_adapter, pushes_objects
 from worldmodel.control.adapters.linear import LinearAdapter
 from worldmodel.control.costs import Cost, PushingCost, ReachingCost
 from worldmodel.control.costs.reaching import ReachingConfig
@@ -30,14 +30,17 @@ from worldmodel.perception.tracker import Observation, Tracker
 from worldmodel.slots import Slots
 from worldmodel.training import migration
 from worldmodel.training.config import AgentTraining, Recipe
-from worldmodel.training.experience import WARM_UP_EPISODES, Experience, observe_episode
+from worldmodel.training.distillation.stage import distil_encoder
+from worldmodel.training.experience import Experience, observe_episode
 from worldmodel.training.loop import Terms, fit
 from worldmodel.training.objectives.agent_dynamics import AgentDynamicsObjective, PlayWindows, fit_units
 from worldmodel.training.objectives.walker import fit_walker, record_inputs
 from worldmodel.training.objectives.waypoints import WaypointObjective, journeys
+from worldmodel.training.previews import show_masks
 
 WAYPOINT_FRAMES = 25
-BACKGROUND_FRAMES = 3 * WARM_UP_EPISODES
+SHOWN_EPISODES = 4
+BACKGROUND_FRAMES = 120
 MOST_FOREGROUND = 0.3  # If more of the image than this changes, it is the camera that moves.
 
 
@@ -50,7 +53,7 @@ def _mark(encoder: SlotEncoder, adapter: ActionAdapter) -> str:
 def _fit_color_encoder(episodes: Sequence[Episode], config: AgentTraining) -> ColorEncoder:
     encoder = ColorEncoder(ColorConfig(config.size, config.slots + 1))
     rng = np.random.default_rng(0)
-    per_episode = BACKGROUND_FRAMES // len(episodes)
+    per_episode = max(1, BACKGROUND_FRAMES // len(episodes))
     sample = [frames[rng.integers(len(frames), size=per_episode)] for frames, _ in episodes]
     encoder.background.fit(np.concatenate(sample))
     changing = encoder.background.usual_foreground
@@ -70,7 +73,7 @@ def warm_up(
 ) -> tuple[SlotEncoder, ActionAdapter]:
     """Fit an action adapter to a few episodes of random commands, and a colour encoder too if none is given."""
     size = config.size if encoder is None else encoder.image_size
-    shown = tqdm(experience.warm_up(), "warm-up", WARM_UP_EPISODES, unit="episode")
+    shown = tqdm(experience.warm_up(config.warm_up), "warm-up", config.warm_up, unit="episode")
     episodes = [Episode(resize(frames, size), actions) for frames, actions in shown]
     color_encoder = None
     if encoder is None:
@@ -84,15 +87,33 @@ def warm_up(
     if not any(trace.visible[:, 1:].any() for trace in traces):
         raise WorldModelError("nothing that the camera shows moves in these episodes")
 
-    adapter = fit_adapter(traces, experience.actions.low.ravel(), experience.actions.high.ravel())
+    adapter = fit_adapter(traces, experience.actions.low.ravel(), experience.actions.high.ravel(), config.body.kind)
     adapter.config.bounds_declared = experience.bounds_declared
     if color_encoder is not None and isinstance(adapter, FixedAdapter):
         color_encoder.fit_prior(_body_colours(frame, seen, encoder, adapter) for frame, seen in last_frames)
     return encoder, adapter
 
 
+def _own_encoder(
+    experience: Experience, config: AgentTraining, work: Path, seed: int, device: torch.device
+) -> tuple[SlotEncoder | None, Terms]:
+    """The iSEE encoder, or None where the colour encoder is to be fitted instead."""
+    begun_with_color = (work / "play").exists() and not (work / "clips").exists()
+    if config.encoder == "color" or begun_with_color:
+        return None, {}
+    encoder, terms = distil_encoder(experience, config, work, seed, device)
+    if encoder is None:
+        print("encoder: color. The iSEE encoder needs resting objects, and a part that follows the commands.")
+    return encoder, terms
+
+
+def describe_body(adapter: ActionAdapter) -> str:
+    """Say what play found about the body, in the words of the settings that override it."""
+    return f"body: agent.body.kind={ADAPTERS.name_of(adapter)} agent.body.pushes={str(adapter.config.pushes).lower()}"
+
+
 def recipe_for(adapter: ActionAdapter, config: AgentTraining) -> Recipe:
-    """Return the recipe for this kind of body."""
+    """Return the recipe for this kind of body. One that has anything else in its scene learns contact."""
     if adapter.action == "command":
         return config.commands
     return config.pushes if adapter.config.pushes else config.moves
@@ -120,7 +141,7 @@ def _play(
     return [read(name) for name in names]
 
 
-def _untrained_dynamics(recipe: Recipe, adapter: ActionAdapter, slots: Slots) -> OCVP:
+def _untrained_dynamics(recipe: Recipe, encoder: SlotEncoder, adapter: ActionAdapter, slots: Slots) -> OCVP:
     config = DynamicsConfig(
         **asdict(recipe.dynamics),
         slot_width=slots.vectors.shape[-1],
@@ -128,6 +149,7 @@ def _untrained_dynamics(recipe: Recipe, adapter: ActionAdapter, slots: Slots) ->
         window=recipe.dynamics.band + 1,
         action=adapter.action,
         commands=adapter.config.commands if adapter.action == "command" else 0,
+        oblique=not isinstance(encoder, ColorEncoder),
         rigid=True,
     )
     dynamics = OCVP(config)
@@ -155,10 +177,14 @@ def train_agent(
     Args:
         experience: The agent's own play, or a log.
         work: The folder for caches and checkpoints.
-        encoder: A trained one, which stays as it is. By default, a colour encoder is fitted.
+        encoder: A trained one, which stays as it is. By default, the settings choose one, and it is trained too.
     """
+    terms = Terms()
+    if encoder is None:
+        encoder, terms = _own_encoder(experience, config, work, seed, device)
     torch.manual_seed(seed)
     encoder, adapter = warm_up(experience, config, encoder)
+    show_masks(work / "masks.png", encoder, experience.warm_up(SHOWN_EPISODES))
     recipe = recipe_for(adapter, config)
     names = experience.names(recipe.episodes)
     scene = migration.stored_mark(work / "play", encoder, adapter) or _mark(encoder, adapter)
@@ -167,14 +193,17 @@ def train_agent(
     traces = _play(experience, encoder, adapter, names, store)
     described = [trace._replace(slots=encoder.describe(trace.slots)) for trace in traces]
     actions = [adapter.label(trace) for trace in described]
+    pushes = config.body.pushes
+    adapter.config.pushes = adapter.config.pushes and pushes_objects(described, actions) if pushes is None else pushes
     adapter.fit_limits(described, actions)
+    print(describe_body(adapter))
 
-    dynamics = _untrained_dynamics(recipe, adapter, traces[0].slots)
+    dynamics = _untrained_dynamics(recipe, encoder, adapter, traces[0].slots)
     cost = _untrained_cost(adapter, traces[0].slots)
     claim(work / "dynamics" / "settings.json", {**asdict(recipe), "episodes": len(names), "seed": seed})
     windows = PlayWindows(traces, actions, dynamics.history_length() + recipe.imagined_steps)
     fit_units(dynamics, windows)
-    terms = fit(AgentDynamicsObjective(dynamics), windows.draw, recipe.schedule, work / "dynamics", seed, device)
+    terms |= fit(AgentDynamicsObjective(dynamics), windows.draw, recipe.schedule, work / "dynamics", seed, device)
 
     if isinstance(cost, ReachingCost):
         claim(work / "waypoints" / "settings.json", asdict(config.waypoints))
@@ -195,7 +224,7 @@ def train_agent_walker(
     walker = Walker(WalkerConfig(agent.encoder.walker_width))
     scene = migration.stored_mark(work / "glances", agent.encoder, agent.adapter)
     store = Store.create(work / "glances", "glances", scene=scene or _mark(agent.encoder, agent.adapter))
-    for index, (frames, _) in enumerate(experience.warm_up()):
+    for index, (frames, _) in enumerate(experience.warm_up(config.warm_up)):
         name = f"{index:03d}"
         if name not in store:
             tracker = Tracker(agent.encoder, walker)

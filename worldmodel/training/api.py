@@ -10,6 +10,7 @@ import gymnasium
 import torch
 
 from worldmodel import ranks
+from worldmodel.agent import Agent
 from worldmodel.data.caching import write_slots
 from worldmodel.data.episodes import Log, read_log
 from worldmodel.data.selection import Selection
@@ -28,6 +29,7 @@ from worldmodel.training.destination import Destination
 from worldmodel.training.experience import Experience, LoggedPlay, OwnPlay
 from worldmodel.training.loop import Terms
 from worldmodel.training.run import Run
+from worldmodel.training.trial import Trial, run_trial
 from worldmodel.training.video import VideoTraining
 
 STAGES = ("encoder", "walker", "dynamics", "all")
@@ -54,6 +56,7 @@ def train(
     episodes: int | None = None,
     command: str | None = None,
     on_losses: Callable[[Terms], object] | None = None,
+    on_trial: Callable[[Trial], object] | None = None,
 ) -> WorldModel:
     """Train a model into a folder, or resume there. No trained part that the folder holds is ever replaced.
 
@@ -82,6 +85,7 @@ def train(
         episodes: Take only this many clips.
         command: How the model's description records this run.
         on_losses: Is called with the last value of each loss, once training has ended.
+        on_trial: Is called with the result of an agent's closing trial, if it was trained in an environment.
 
     Returns:
         The model as `WorldModel.load(out)` gives it, which for an agent is an `Agent`.
@@ -113,7 +117,15 @@ def train(
             _check_agent(stage, destination, base)
             with _experience(env, log, chosen, camera, seed) as experience:
                 losses = _train_agent(stage, experience, destination, base, chosen, run)
+                if stage == "all" and isinstance(experience, OwnPlay) and chosen.agent.trial and ranks.index() == 0:
+                    agent = Agent.load(out, config=chosen.control, permanence=chosen.permanence)
+                    trial = run_trial(agent, experience.world, chosen.agent.trial)
+                    print(trial.report())
+                    if on_trial is not None:
+                        on_trial(trial)
         else:
+            if chosen.agent.encoder == "color":
+                raise WorldModelError("encoder=color is for agents; give --env, or a log with actions as --data")
             _check_video_model(destination, base, has_foreign_slots=own_slots is not None and encoder is None)
             video = VideoTraining(stage, destination, base, _start(start), chosen, run, backbone)
             if own_slots is None:

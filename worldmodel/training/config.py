@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from worldmodel.dynamics.config import TransformerConfig
 from worldmodel.errors import WorldModelError, check_choice
+from worldmodel.schema import added
 
 
 @dataclass
@@ -138,8 +139,19 @@ def _recipe(episodes: int, imagined_steps: int, steps: int, **dynamics: int) -> 
 
 
 @dataclass
+class BodyConfig:
+    """Overrides of what play finds about the body."""
+
+    kind: str = "auto"  # Or "fixed", "probed" or "commands": see `worldmodel.control.adapters`.
+    pushes: bool | None = None  # Whether it can move other objects.
+
+    def __post_init__(self) -> None:
+        check_choice("agent.body.kind", self.kind, ("auto", "fixed", "probed", "commands"))
+
+
+@dataclass
 class AgentTraining:
-    """One recipe for each thing that a body may turn out to do."""
+    """The stages of an agent's training. The dynamics have one recipe for each kind of body and scene."""
 
     size: int = 224  # Images are stretched to this square.
     slots: int = 12
@@ -147,16 +159,26 @@ class AgentTraining:
     moves: Recipe = field(
         default_factory=lambda: _recipe(200, 2, 1500, width=32, depth=1, heads=2, hidden=64, band=1, contact_width=64)
     )
-    pushes: Recipe = field(
-        default_factory=lambda: _recipe(1000, 2, 10000, width=32, depth=1, heads=2, hidden=64, band=1)
-    )
+    pushes: Recipe = field(default_factory=lambda: _recipe(600, 2, 8000, width=32, depth=1, heads=2, hidden=64, band=2))
     commands: Recipe = field(default_factory=lambda: _recipe(600, 4, 6000, band=2, contact_width=32))
     walker: Schedule = field(default_factory=lambda: Schedule(150, 4, 1e-2, 0))
     walker_loss: WalkerLoss = field(default_factory=lambda: WalkerLoss(frames=32, pseudo=8))
     waypoints: Schedule = field(default_factory=lambda: Schedule(12000, 64, 1.5e-2, 0))
+    encoder: str = added("isee")  # Or "color". The next five settings are for "isee".
+    teacher: str | None = added(None)  # The video model to start from; by default, the bundled one.
+    clips: int = added(400)  # That it labels.
+    network: Schedule = added(Schedule(3000, 16, 6e-3, 0.02))
+    slot_module: Schedule = added(Schedule(150, 4, 3e-4, 0))
+    slot_module_loss: EncoderLoss = added(EncoderLoss(frames=4))
+    warm_up: int = added(40)  # Episodes of random commands, in which the body is found.
+    body: BodyConfig = added(BodyConfig())
+    trial: int = added(4)  # Episodes beside a random policy at the end; 0 for none.
 
     def __post_init__(self) -> None:
         if not (32 <= self.size <= 512 and 1 <= self.slots <= 64):
             raise WorldModelError(
                 f"an agent needs a size from 32 to 512 and 1 to 64 slots, not {self.size} and {self.slots}"
             )
+        check_choice("agent.encoder", self.encoder, ("isee", "color"))
+        if self.clips < 1 or self.warm_up < 1 or self.trial < 0:
+            raise WorldModelError("an agent needs at least one clip and one warm-up episode, and no trial below 0")

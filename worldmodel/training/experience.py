@@ -18,10 +18,11 @@ from worldmodel.perception.tracker import Observation, Tracker
 from worldmodel.slots import Slots
 from worldmodel.training.config import PlayConfig
 
-WARM_UP_EPISODES = 40  # What the background and the adapter are learnt from.
+FIRST_PLAY = 40  # The index of the first episode of play. Those before it are the usual warm-up's.
 WARM_UP_STEPS = 60
 STEPS_PER_CHANNEL = 6  # A longer command needs longer episodes for its law to show.
 GENTLEST = 0.3  # The least strength of the warm-up's random commands.
+STRONG = 0.6  # That of the clips for distillation.
 SEEDS_PER_RUN = 10**6
 
 
@@ -31,8 +32,11 @@ class Experience(Protocol):
     actions: Box
     bounds_declared: bool  # False if `actions` has only the extremes of a log's actions.
 
-    def warm_up(self) -> Iterator[Episode]:
-        """Yield a few episodes, with their frames. They are the same on every call."""
+    def warm_up(self, count: int) -> Iterator[Episode]:
+        """Yield up to this many episodes, with their frames. They are the same on every call."""
+
+    def clip(self, number: int, length: int) -> Episode:
+        """Return a short clip of this many frames, in which the body moves. Each number gives another."""
 
     def names(self, wanted: int) -> list[str]:
         """Name the episodes to train on. `wanted` is the number that the recipe asks for."""
@@ -52,9 +56,9 @@ def observe_episode(encoder: SlotEncoder, frames: np.ndarray) -> Observation:
     return _plain_tracker(encoder).observe(torch.tensor(frames)[None])[0]
 
 
-def random_episode(world: World, seed: int, steps: int) -> Episode:
+def random_episode(world: World, seed: int, steps: int, gentlest: float = GENTLEST) -> Episode:
     """Play an episode of random commands, which needs no model."""
-    policy = RandomPolicy(world.actions.low.size, np.random.default_rng(seed), GENTLEST)
+    policy = RandomPolicy(world.actions.low.size, np.random.default_rng(seed), gentlest)
     views = [world.reset(seed)]
     actions: list[np.ndarray] = []
     while len(actions) < steps and not views[-1].over:
@@ -73,15 +77,22 @@ class OwnPlay:
         self.bounds_declared = True
         self.first_index = SEEDS_PER_RUN * seed
 
-    def warm_up(self) -> Iterator[Episode]:
+    def warm_up(self, count: int) -> Iterator[Episode]:
         """Random commands."""
         steps = max(WARM_UP_STEPS, STEPS_PER_CHANNEL * self.actions.low.size)
-        for index in range(self.first_index, self.first_index + WARM_UP_EPISODES):
+        for index in range(self.first_index, self.first_index + count):
             yield random_episode(self.world, episode_seed("train", index), steps)
+
+    def clip(self, number: int, length: int) -> Episode:
+        """The end of an episode of strong random commands, which may be up to three times as long."""
+        seed = episode_seed("train", self.first_index + SEEDS_PER_RUN - 1 - number)
+        steps = length - 1 + number % (2 * length)
+        frames, actions = random_episode(self.world, seed, steps, gentlest=STRONG)
+        return Episode(frames[-length:], actions[1 - length :])
 
     def names(self, wanted: int) -> list[str]:
         """An episode's name is its seed."""
-        first = self.first_index + WARM_UP_EPISODES
+        first = self.first_index + FIRST_PLAY
         return [str(episode_seed("train", index)) for index in range(first, first + (self.config.episodes or wanted))]
 
     @torch.no_grad()
@@ -113,12 +124,19 @@ class LoggedPlay:
     def __init__(self, log: Log) -> None:
         self.episodes, self.actions, self.bounds_declared = log
 
-    def warm_up(self) -> Iterator[Episode]:
+    def warm_up(self, count: int) -> Iterator[Episode]:
         """The beginnings of episodes from all over the log."""
-        stride = max(1, len(self.episodes) // WARM_UP_EPISODES)
-        for read in islice(self.episodes.values(), 0, stride * WARM_UP_EPISODES, stride):
+        stride = max(1, len(self.episodes) // count)
+        for read in islice(self.episodes.values(), 0, stride * count, stride):
             frames, actions = read()
             yield Episode(frames[: 2 * WARM_UP_STEPS + 1], actions[: 2 * WARM_UP_STEPS])
+
+    def clip(self, number: int, length: int) -> Episode:
+        """From each episode in turn, at a random time."""
+        names = list(self.episodes)
+        frames, actions = self.episodes[names[number % len(names)]]()
+        first = np.random.default_rng(number).integers(max(1, len(frames) - length + 1))
+        return Episode(frames[first : first + length], actions[first : first + length - 1])
 
     def names(self, wanted: int) -> list[str]:
         """All that the log has."""

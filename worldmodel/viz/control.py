@@ -1,4 +1,4 @@
-"""The recording of an episode: reality, what the agent imagines, and the goal, side by side."""
+"""The recording of an episode: reality, the agent's slots, what it imagines, and the goal, side by side."""
 
 from collections.abc import Iterable, Iterator
 
@@ -16,7 +16,7 @@ from worldmodel.frames import MASK_SIZE, stretch
 from worldmodel.perception.shape import best_rotation
 from worldmodel.slots import Slots, to_pixels
 from worldmodel.viz.composite import empty_scene
-from worldmodel.viz.drawing import GOLD, INK, PALETTE, PAPER, dashed
+from worldmodel.viz.drawing import GOLD, INK, PALETTE, PAPER, dashed, overlay
 
 PANEL = 288  # The longer side of a panel.
 HEADER = 24
@@ -93,9 +93,19 @@ def _page(panels: dict[str, np.ndarray]) -> np.ndarray:
     return np.asarray(page)
 
 
-def record(views: Iterable[View], agent: Agent, goal: Goal | None) -> Iterator[np.ndarray]:
-    """Yield a page for each view, as the agent answers it. `goal` is the one that the agent was reset with."""
-    scene = imagined = last_seen = None
+def _verdict(view: View) -> str:
+    """The environment's verdict on its own task, once the episode is over."""
+    if not view.over or view.success is None:
+        return ""
+    return ": goal met" if view.success else ": goal not met"
+
+
+def record(views: Iterable[View], agent: Agent, goal: Goal | None, own_task: bool = False) -> Iterator[np.ndarray]:
+    """Yield a page for each view, as the agent answers it.
+
+    `goal` is the one that the agent was reset with. For the environment's `own_task`, the verdict is shown.
+    """
+    scene = imagined = last_seen = slots_panel = None
     for step, view in enumerate(views):
         size = _panel_size(view.pixels)
         frame = stretch(view.pixels, *size)
@@ -108,6 +118,7 @@ def record(views: Iterable[View], agent: Agent, goal: Goal | None) -> Iterator[n
             if seen is not last_seen:  # The last view gets no answer.
                 last_seen = seen
                 masks = cv2.resize(seen.masks.numpy(), size, interpolation=cv2.INTER_NEAREST_EXACT)
+                slots_panel = overlay(frame, masks)
                 scene = empty_scene(frame[None], masks[None]) if scene is None else scene
                 foresight = agent.foresight()
                 imagined = (
@@ -119,7 +130,8 @@ def record(views: Iterable[View], agent: Agent, goal: Goal | None) -> Iterator[n
         title = "finding its body" if imagined is None else f"imagined {agent.config.horizon} steps on (composite)"
         page = _page(
             {
-                f"reality, step {step}": reality,
+                f"reality, step {step}{_verdict(view) if own_task else ''}": reality,
+                "slots": frame if slots_panel is None else slots_panel,
                 title: backdrop if imagined is None else imagined,
                 "goal": _with_goal(stretch(wanted, *size) if isinstance(wanted, np.ndarray) else backdrop, episode),
             }

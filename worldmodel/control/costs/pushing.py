@@ -11,10 +11,7 @@ from worldmodel.control.costs.progress import Progress
 from worldmodel.perception.shape import DIAMETER, best_rotation, safe_norm
 from worldmodel.slots import Slots
 
-# Distances from the target, in the object's widths.
-FAR = 0.7  # It needs work.
-NEAR = 0.35  # It can wait for the others.
-THERE = 0.04  # It is done.
+THERE = 0.04  # In an object's widths: the distance from its target at which it is done.
 PATIENCE = 14  # Steps.
 
 # Weights, beside 1 for an object's distance from its target.
@@ -23,10 +20,19 @@ APPROACH = 0.25  # The body's distance from the object being worked on.
 CLEARANCE = 1.0  # Overlap between driven slots.
 
 
+@dataclass
+class PushingConfig:
+    """Distances from an object's target, in its widths."""
+
+    far: float = 0.7  # Beyond this, it needs work.
+    near: float = 0.35  # Within this, it can wait for the others.
+
+
 class Focus:
     """Chooses the object to work on: first roughly, the nearest first, and then each in turn more exactly."""
 
-    def __init__(self) -> None:
+    def __init__(self, config: PushingConfig) -> None:
+        self.config = config
         self.slot: int | None = None
         self._progress = Progress(PATIENCE)
 
@@ -39,17 +45,17 @@ class Focus:
             errors: The same, with their angles counted too.
             detours: What it costs to begin on each.
         """
-        rough = (misses > FAR).any()
+        rough = (misses > self.config.far).any()
         current = slots == self.slot
         if current.any():
             error = errors[current].item()
-            unfinished = misses[current].item() > NEAR if rough else error > max(THERE, errors.max() / 2)
+            unfinished = misses[current].item() > self.config.near if rough else error > max(THERE, errors.max() / 2)
             if unfinished and not self._progress.stalled(error):
                 return int(current.argmax())
 
         # The object that was just worked on comes last.
         if rough:
-            rank = np.where(misses > FAR, detours + 1e3 * current, np.inf)
+            rank = np.where(misses > self.config.far, detours + 1e3 * current, np.inf)
         else:
             rank = -errors * np.where(current, 0.3, 1)
         index = int(rank.argmin()) if errors.max() > THERE else None
@@ -75,13 +81,16 @@ def _behind(centres: Tensor, targets: Tensor, joint_radii: Tensor) -> Tensor:
     return centres + away * (1.7 * joint_radii / safe_norm(away))[..., None]
 
 
-@COSTS.register("pushing")
+@COSTS.register("pushing", PushingConfig)
 class PushingCost(Cost):
     """Each slot's distance from its target, and the body's distance from the far side of the object in focus."""
 
+    def __init__(self, config: PushingConfig | None = None) -> None:
+        super().__init__(config or PushingConfig())
+
     def initial_state(self) -> Focus:
         """No object is in focus."""
-        return Focus()
+        return Focus(self.config)
 
     @staticmethod
     def _detours(task: Task, objects: Tensor, radii: Tensor) -> Tensor:
@@ -110,12 +119,14 @@ class PushingCost(Cost):
         misses = (distances / (DIAMETER * radii))[objects]
         errors = ((distances + leverage * angles.abs()) / (DIAMETER * radii))[objects]
         detours = self._detours(task, objects, radii)
-        index = (memory or Focus()).choose(task.ids[objects].numpy(), misses.numpy(), errors.numpy(), detours.numpy())
+        index = (memory or Focus(self.config)).choose(
+            task.ids[objects].numpy(), misses.numpy(), errors.numpy(), detours.numpy()
+        )
         if index is None:
             return replace(unfocused, straight=True)
 
         focus = int(objects[index])
-        others_are_near = not (misses[objects != focus] > FAR).any()  # Until then, angles do not count.
+        others_are_near = not (misses[objects != focus] > self.config.far).any()  # Until then, angles do not count.
         return replace(
             unfocused,
             focus=focus,

@@ -174,8 +174,9 @@ class SlotEncoder(Part):
         return True
 
     def describe(self, slots: Slots) -> Slots:
-        """Return slots with descriptors as their appearance, for telling objects apart."""
-        return slots.replace(appearance=self.descriptors(slots.appearance))
+        """Return slots with descriptors as their appearance, for telling objects apart. Those have no gradient."""
+        with torch.no_grad():
+            return slots.replace(appearance=self.descriptors(slots.appearance.detach()))
 
     def fingerprint(self) -> str:
         """Return a mark that differs between any two encoders that could give different slots."""

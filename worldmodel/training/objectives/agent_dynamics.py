@@ -16,6 +16,7 @@ from worldmodel.slots import Slots
 from worldmodel.training.loop import Objective
 
 RESIZED = 0.3  # A slot whose log radius changes by more in a step has gained or lost an object.
+PLAIN_APPEARANCE = 3  # Values. A longer appearance is damped, or episodes would be learnt by heart through it.
 UNIT_SAMPLE = 4096  # Windows from which the model's units are set.
 
 
@@ -80,6 +81,8 @@ def fit_units(dynamics: OCVP, windows: PlayWindows) -> None:
     tokenizer.step_size = torch.cat([shape_step.expand(changes.shape[1] - 2) / 2, centre_step.expand(2)])
     tokenizer.mean = first.rigid_vectors.mean(0)
     tokenizer.spread = first.rigid_vectors.std(0).clamp(min=0.1)
+    appearance_width = first.appearance.shape[-1]
+    tokenizer.spread[:appearance_width] *= max(1, appearance_width / PLAIN_APPEARANCE)
     if dynamics.contact is not None:
         dynamics.contact.unit = first.radii.log().mean().exp()
 

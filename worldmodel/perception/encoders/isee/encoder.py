@@ -117,14 +117,14 @@ class ISEEEncoder(FeatureEncoder):
             cut = cut | replaced
 
         changes = (state.changes or PixelChanges.first(frame.pixels)).including(frame.pixels, cut)
-        walker_input = _walker_input(updated, result.attention, grid, appearance_grid)
+        inputs = walker_input(updated, result.attention, grid, appearance_grid)
         # TEN and the walker start afresh with a slot that comes out of retirement.
         was_retired = pad_slots(before.retired, updated.retired.shape[1], dim=1)
-        walker_input = walker_input._replace(new=walker_input.new | was_retired)
+        inputs = inputs._replace(new=inputs.new | was_retired)
         return Step(
             ClipState(updated, result.attention, result.isolated, changes, scenes),
             Slots(updated.appearance, updated.pose, updated.visible, updated.held),
-            OcclusionCues(result.presence, result.isolated, walker_input),
+            OcclusionCues(result.presence, result.isolated, inputs),
         )
 
     def relocate(self, state: ClipState, whereabouts: Whereabouts) -> ClipState:
@@ -137,7 +137,7 @@ class ISEEEncoder(FeatureEncoder):
     def readout(self, step: Step, frame: Frame, whereabouts: Whereabouts) -> Readout:
         """Refine the attention to pixel masks, and take each visible object's pose from its mask."""
         state = step.state.slots
-        masks, mask_poses = _refined(step.state.attention, frame)
+        masks, mask_poses = pixel_masks(step.state.attention, frame)
         verdict = judge_slots(state, masks, step.state.isolated, step.state.changes)
 
         pose = straight_through(mask_poses, state.pose).where(verdict.shows[..., None], state.pose)
@@ -163,8 +163,8 @@ class ISEEEncoder(FeatureEncoder):
 
 
 @torch.no_grad()
-def _refined(attention: Tensor, frame: Frame) -> tuple[Tensor, Tensor]:
-    """Pixel masks (B, S, S), and their poses (B, K, 4)."""
+def pixel_masks(attention: Tensor, frame: Frame) -> tuple[Tensor, Tensor]:
+    """Refine attention (B, K, N) to pixel masks (B, S, S), and their poses (B, K, 4)."""
     masks, poses = [], []
     for clip in range(len(attention)):
         grid = Grid(*(part[clip] for part in frame.grid))
@@ -175,8 +175,8 @@ def _refined(attention: Tensor, frame: Frame) -> tuple[Tensor, Tensor]:
 
 
 @torch.no_grad()
-def _walker_input(state: State, attention: Tensor, grid: Grid, appearance_grid: Tensor) -> WalkerInput:
-    """Average the cells of each patch, weighted by their foreground."""
+def walker_input(state: State, attention: Tensor, grid: Grid, appearance_grid: Tensor) -> WalkerInput:
+    """Return a frame as the walker sees it: the cells of each patch are averaged, weighted by their foreground."""
     mass = grid.mass[:, None]
     weights = mass + EMPTY_CELL
     cell_centres = coordinates(as_image(mass).shape[-1], mass.device).T

@@ -62,8 +62,11 @@ def overdue(state: State) -> Tensor:
     return state.idle > (PATIENCE * state.seen).clamp(min=LEAST_PATIENCE)
 
 
-def judge_slots(state: State, masks: Tensor, isolated: Tensor, changes: PixelChanges) -> Verdict:
-    """Judge each slot after a frame, given its pixel masks (B, S, S) and the slots (B, K) alone in their region."""
+def judge_slots(state: State, masks: Tensor, isolated: Tensor, changes: PixelChanges | None = None) -> Verdict:
+    """Judge each slot after a frame, given its pixel masks (B, S, S) and the slots (B, K) alone in their region.
+
+    Without `changes`, nothing is taken for scenery.
+    """
     count = state.seen.shape[1]
     areas = _areas(masks, count)
     objects = object_slots(count, masks.device)
@@ -75,5 +78,7 @@ def judge_slots(state: State, masks: Tensor, isolated: Tensor, changes: PixelCha
 
     # A new slot that touches other objects may be part of one, so it has to settle first.
     large_enough = torch.where(settled, areas >= SMALLEST_OBJECT, isolated & (areas >= SURE_OBJECT))
-    is_object = torch.where(shows, large_enough, held) & ~_is_scenery(masks, areas, changes)
+    is_object = torch.where(shows, large_enough, held)
+    if changes is not None:
+        is_object = is_object & ~_is_scenery(masks, areas, changes)
     return Verdict(shows, held, is_object)
