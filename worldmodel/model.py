@@ -232,7 +232,8 @@ class WorldModel(nn.Module):
 
         A clip's frames bring their own times. Plain arrays are taken to come at `fps`, or else at 12 a second.
         """
-        return evaluated_items(self, stream_tracks(self.tracker(), frames, None if fps is None else check_rate(fps)))
+        fps = None if fps is None else check_rate(fps)
+        return evaluated_items(self, stream_tracks(self.tracker(), frames, fps, every_frame=not self.keeps_time))
 
     def track(self, frames: np.ndarray, fps: float | None = None) -> Tracks:
         """Find the objects of a clip, and follow them through occlusions. `fps` is as in `stream`."""

@@ -90,11 +90,14 @@ def _batches(frames: Iterable[np.ndarray], fps: float | None, every_frame: bool)
 
 @torch.no_grad()
 def stream_tracks(
-    tracker: Tracker, frames: Iterable[np.ndarray], fps: float | None
+    tracker: Tracker, frames: Iterable[np.ndarray], fps: float | None, every_frame: bool = False
 ) -> Iterator[tuple[np.ndarray, Tracks]]:
-    """Yield each frame with its tracks, which have no time axis. `fps` is as in `timing.with_times`."""
+    """Yield each frame with its tracks, which have no time axis.
+
+    `fps` is as in `timing.with_times`. The encoder sees 12 frames a second, unless it or `every_frame` asks for all.
+    """
     last_step = None
-    for runs in _batches(frames, fps, tracker.encoder.every_frame):
+    for runs in _batches(frames, fps, every_frame or tracker.encoder.every_frame):
         steps = np.stack([run[-1][1] for run in runs])
         seen = tracker.observe(torch.from_numpy(np.asarray(steps))[None])[0]
         seen = replace(seen, input_size=input_size(runs[0][0][1]))

@@ -134,7 +134,7 @@ def _with_dynamics(text, kind="ocvp", **config):
     [
         ("model.json", lambda text: text[:40], "not valid JSON"),
         ("model.json", lambda _: b'{"name": "theirs"}', "not one of worldmodel's"),
-        ("model.json", lambda _: b'{"format": "layers-model"}', "not a model in format 1 or 2"),
+        ("model.json", lambda _: b'{"format": "layers-model"}', "not one of worldmodel's"),
         ("model.json", lambda text: _edited(text, {"format": 3}), "newer worldmodel"),
         ("model.json", lambda text: _with_dynamics(text, _target_="os.system"), "no setting _target_"),
         ("model.json", lambda text: _with_dynamics(text, kind="os.system"), "os.system"),

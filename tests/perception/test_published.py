@@ -67,7 +67,7 @@ def follow(tracker, features):
 @pytest.mark.parametrize("name", [name for name in ENCODERS if "compact" not in name])
 def test_tracking_frame_by_frame_gives_the_slots_of_training(name):
     perception, objective, (features,) = small(f"encoder={name}")
-    trail = objective.eval().trail(features)
+    trail = objective.eval().trajectory(features)
     seen = follow(Tracker(perception, None, PermanenceConfig(ten=False)), features[1])
     torch.testing.assert_close(seen.slots.vectors, trail.slots[1], atol=1e-4, rtol=1e-4)
 

@@ -44,10 +44,10 @@ def test_icc_is_chained_to_the_forward_stream_but_sends_it_no_gradient(encoder):
 @pytest.mark.parametrize("encoder", [name for name in ENCODERS if name.endswith("randsfq")])
 def test_inference_does_not_touch_the_backward_stream(encoder):
     perception, objective, batch = small(f"encoder={encoder}")
-    expected = objective.eval().trail(*batch).slots
+    expected = objective.eval().trajectory(*batch).slots
     for clock in clocks(perception):
         clock.data[BACKWARD] = torch.nan
-    assert torch.equal(objective.trail(*batch).slots, expected)
+    assert torch.equal(objective.trajectory(*batch).slots, expected)
 
 
 def test_hungarian_ecc_forgives_a_change_of_order_and_plain_ecc_does_not():

@@ -17,7 +17,6 @@ from worldmodel.data.clips import Clip
 from worldmodel.data.spool import spool
 from worldmodel.evaluation.summary import summarise
 from worldmodel.files import atomic
-from worldmodel.frames import MODEL_FPS
 from worldmodel.model import WorldModel
 from worldmodel.results import Tracks
 from worldmodel.settings import Settings
@@ -64,21 +63,15 @@ class Tally:
         self.evidence.add(tracks)
 
 
-def _stream(model: WorldModel, clip: Clip) -> Iterator[tuple[np.ndarray, Tracks]]:
-    """Each frame with its tracks. An agent steps on every frame, as it would at 12 fps, but the times stay true."""
-    fps = clip.fps if model.keeps_time else MODEL_FPS
-    for frame, tracks in model.stream(clip.frames(longest_side=LONGEST_SIDE), fps):
-        assert isinstance(frame, Frame)
-        yield frame, tracks._replace(times=np.array(frame.time))
-
-
 def _write_tracks(folder: Path, model: WorldModel, clip: Clip) -> Tally:
     """Write the arrays and the video while the clip is read, so that memory does not grow."""
     tally = Tally()
     paint = TrackPainter()
 
     def pages() -> Iterator[Frame]:
-        for frame, tracks in tqdm(_stream(model, clip), "track", unit="frame"):
+        for frame, tracks in tqdm(
+            model.stream(clip.frames(longest_side=LONGEST_SIDE), clip.fps), "track", unit="frame"
+        ):
             add_row(tracks._asdict())
             tally.add(tracks)
             yield Frame.at(paint(frame, tracks), float(tracks.times), clip.fps)

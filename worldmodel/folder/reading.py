@@ -44,7 +44,7 @@ def read_description(folder: str | Path) -> dict[str, Any]:
     """Return a folder's `model.json` with its parts laid out as in the present format. "format" is the stored one."""
     description = read_json(Path(folder) / DESCRIPTION)
     not_ours = WorldModelError(f"the {DESCRIPTION} of {folder} is not one of worldmodel's")
-    if not isinstance(description, dict) or "format" not in description:
+    if not isinstance(description, dict) or not isinstance(description.get("format"), int):
         raise not_ours
     if description["format"] not in (1, FORMAT):
         raise WorldModelError(f"{folder} is not a model in format 1 or {FORMAT}; it may need a newer worldmodel")

@@ -125,15 +125,15 @@ def record(views: Iterable[View], agent: Agent, goal: Goal | None, own_task: boo
                     None if foresight is None else _imagined(frame, scene, masks, episode.belief.slots, foresight)
                 )
 
-        backdrop = frame if scene is None else scene
+        background = frame if scene is None else scene
         wanted = view.goal if goal is None else goal
         title = "finding its body" if imagined is None else f"imagined {agent.config.horizon} steps on (composite)"
         page = _page(
             {
                 f"reality, step {step}{_verdict(view) if own_task else ''}": reality,
                 "slots": frame if slots_panel is None else slots_panel,
-                title: backdrop if imagined is None else imagined,
-                "goal": _with_goal(stretch(wanted, *size) if isinstance(wanted, np.ndarray) else backdrop, episode),
+                title: background if imagined is None else imagined,
+                "goal": _with_goal(stretch(wanted, *size) if isinstance(wanted, np.ndarray) else background, episode),
             }
         )
         yield page

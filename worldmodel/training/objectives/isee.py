@@ -93,7 +93,7 @@ class ISEEObjective(SlotObjective):
             *steps, last = self.encoder.run(start, grids, appearance_grids, BACKWARD)
         return trajectory(steps), partial(self._stream_losses, steps, grids, [*steps[1:], last])
 
-    def trail(self, *batch: Tensor) -> Trajectory:
+    def trajectory(self, *batch: Tensor) -> Trajectory:
         """Return the forward stream of a batch."""
         grids = Grid(*batch)
         _, steps = self._forward_stream(grids, to_cells(grids.features))

@@ -35,12 +35,12 @@ class PublishedObjective(SlotObjective):
         super().__init__(decoder, weights, hidden_width, decoder.side**2)
         self.perception = perception
 
-    def trail(self, *batch: Tensor) -> Trajectory:
+    def trajectory(self, *batch: Tensor) -> Trajectory:
         """Return the forward stream of a batch."""
         encoder = self.perception
         frames = encoder.frames(encoder.targets(batch[0]))
         first, _ = encoder.begin(frames[0], _boxes(batch, 0))
-        return encoder.trail(encoder.follow(first, frames, FORWARD))
+        return encoder.trajectory(encoder.follow(first, frames, FORWARD))
 
     def forward(self, *batch: Tensor) -> Losses:
         """Return the weighted losses of a batch, by name."""
@@ -49,14 +49,14 @@ class PublishedObjective(SlotObjective):
         frames = encoder.frames(targets)
         first, queries = encoder.begin(frames[0], _boxes(batch, 0), self.progress >= SETTLING)
         steps = encoder.follow(first, frames, FORWARD)
-        forward = encoder.trail(steps)
+        forward = encoder.trajectory(steps)
 
         def run_backward(chained: bool) -> tuple[Trajectory, Callable[[], Losses]]:
             if chained:
                 last = Corrected(*(part.detach() for part in steps[-1]))
             else:
                 last, _ = encoder.begin(frames[-1], _boxes(batch, -1))
-            backward = encoder.trail(encoder.follow(last, frames, BACKWARD)[:-1])
+            backward = encoder.trajectory(encoder.follow(last, frames, BACKWARD)[:-1])
             return backward, partial(self._stream_losses, backward, targets)
 
         losses = self._stream_losses(forward, targets) | self.cycle(forward, run_backward)

@@ -91,7 +91,7 @@ def diversity(stream: Trajectory) -> Tensor:
 
 
 class SlotObjective(Objective):
-    """The base of the encoders' objectives. A subclass implements `trail` and `forward`.
+    """The base of the encoders' objectives. A subclass implements `trajectory` and `forward`.
 
     Args:
         decoder: The encoder's.
@@ -106,7 +106,7 @@ class SlotObjective(Objective):
         self.weights = weights
         self.similarity = nn.Linear(hidden_width, patches) if weights.similarity else None
 
-    def trail(self, *batch: Tensor) -> Trajectory:
+    def trajectory(self, *batch: Tensor) -> Trajectory:
         """Return the forward stream of a batch."""
         raise NotImplementedError
 
@@ -155,7 +155,7 @@ class SlotObjective(Objective):
 
     def _inspect(self, *batch: Tensor) -> Trajectory:
         """Return the forward stream of a few clips, without training's noise."""
-        stream = self.eval().trail(*(part[:INSPECTED_CLIPS] for part in batch))
+        stream = self.eval().trajectory(*(part[:INSPECTED_CLIPS] for part in batch))
         self.train()
         return stream
 

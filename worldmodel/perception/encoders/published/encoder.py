@@ -133,7 +133,7 @@ class PublishedEncoder(FeatureEncoder):
         with full_precision(slots):
             return _with_background(self.decoder.posed(slots))
 
-    def trail(self, steps: Sequence[Corrected]) -> Trajectory:
+    def trajectory(self, steps: Sequence[Corrected]) -> Trajectory:
         """Stack a stream's steps."""
         slots, _, attention = (torch.stack(part, 1) for part in zip(*steps, strict=True))
         slots = self.numbered(slots)
@@ -147,7 +147,7 @@ class PublishedEncoder(FeatureEncoder):
         frames = self.frames(targets[None])
         forward = self.follow(self.begin(frames[0], boxes)[0], frames, FORWARD)
         backward = self.follow(forward[-1], frames, BACKWARD)[:-1]
-        return self.trail(forward), self.trail(backward), targets
+        return self.trajectory(forward), self.trajectory(backward), targets
 
     # The `SlotEncoder` interface.
 
