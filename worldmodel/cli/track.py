@@ -69,9 +69,8 @@ def _write_tracks(folder: Path, model: WorldModel, clip: Clip) -> Tally:
     paint = TrackPainter()
 
     def pages() -> Iterator[Frame]:
-        for frame, tracks in tqdm(
-            model.stream(clip.frames(longest_side=LONGEST_SIDE), clip.fps), "track", unit="frame"
-        ):
+        tracked = model.stream(clip.frames(longest_side=LONGEST_SIDE), clip.fps)
+        for frame, tracks in tqdm(tracked, "track", unit="frame"):
             add_row(tracks._asdict())
             tally.add(tracks)
             yield Frame.at(paint(frame, tracks), float(tracks.times), clip.fps)

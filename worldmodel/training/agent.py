@@ -13,6 +13,7 @@ from worldmodel.control.adapters import ADAPTERS, ActionAdapter, FixedAdapter, T
 from worldmodel.control.adapters.identification import fit_adapter, pushes_objects
 from worldmodel.control.adapters.linear import LinearAdapter
 from worldmodel.control.costs import Cost, PushingCost, ReachingCost
+from worldmodel.control.costs.pushing import PushingConfig
 from worldmodel.control.costs.reaching import ReachingConfig
 from worldmodel.data.caching import fill
 from worldmodel.data.episodes import Episode
@@ -158,9 +159,9 @@ def _untrained_dynamics(recipe: Recipe, encoder: SlotEncoder, adapter: ActionAda
     return dynamics
 
 
-def _untrained_cost(adapter: ActionAdapter, slots: Slots) -> Cost:
+def _untrained_cost(encoder: SlotEncoder, adapter: ActionAdapter, slots: Slots) -> Cost:
     if adapter.action != "command":
-        return PushingCost()
+        return PushingCost(PushingConfig() if isinstance(encoder, ColorEncoder) else PushingConfig(far=0.45, near=0.25))
     return ReachingCost(ReachingConfig(slots.appearance.shape[-1], slots.pose.shape[-1]))
 
 
@@ -199,7 +200,7 @@ def train_agent(
     print(describe_body(adapter))
 
     dynamics = _untrained_dynamics(recipe, encoder, adapter, traces[0].slots)
-    cost = _untrained_cost(adapter, traces[0].slots)
+    cost = _untrained_cost(encoder, adapter, traces[0].slots)
     claim(work / "dynamics" / "settings.json", {**asdict(recipe), "episodes": len(names), "seed": seed})
     windows = PlayWindows(traces, actions, dynamics.history_length() + recipe.imagined_steps)
     fit_units(dynamics, windows)

@@ -167,7 +167,7 @@ class AgentTraining:
     encoder: str = added("isee")  # Or "color". The next five settings are for "isee".
     teacher: str | None = added(None)  # The video model to start from; by default, the bundled one.
     clips: int = added(400)  # That it labels.
-    network: Schedule = added(Schedule(3000, 16, 6e-3, 0.02))
+    network: Schedule = added(Schedule(4000, 16, 6e-3, 0.02))
     slot_module: Schedule = added(Schedule(150, 4, 3e-4, 0))
     slot_module_loss: EncoderLoss = added(EncoderLoss(frames=4))
     warm_up: int = added(40)  # Episodes of random commands, in which the body is found.

@@ -9,9 +9,10 @@ A part that the folder holds may be the subject of a stage in two cases only:
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from worldmodel import ranks
 from worldmodel.errors import WorldModelError
@@ -31,7 +32,7 @@ def _close(one: Tensor, other: Tensor) -> bool:
     return one.shape == other.shape and torch.allclose(one.cpu(), other.cpu(), rtol=ROUNDING, atol=0)
 
 
-def same_part(part: Part | None, other: Part | None) -> bool:
+def same_part(part: nn.Module | None, other: nn.Module | None) -> bool:
     """Whether two parts have the same class and weights. Encoders must have the same settings too."""
     if part is None or other is None or type(part) is not type(other):
         return False
@@ -121,7 +122,7 @@ class Destination:
 
     def add(self, trained: Parts, base: Parts) -> None:
         """Write newly trained parts into the model, and copy from `base` any others that it lacks."""
-        new_parts = {}
+        new_parts: dict[str, Any] = {}
         for name, held, fresh, lent in zip(Parts._fields, self.parts, trained, base, strict=True):
             if fresh is None:
                 if held is None and lent is not None:

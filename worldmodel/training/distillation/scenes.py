@@ -33,6 +33,9 @@ DIMMEST, BRIGHTEST, TINT = 0.5, 1.25, 0.07
 LIGHT_DRIFT = 0.07  # Between the images of a group, and between the objects of an image.
 MOST_NOISE = 14
 SHADOW_CHANCE = 0.5
+MOST_BARS = 2
+BAR_WIDTH = (0.7, 1.6)  # In radii of the object that it crosses.
+BODY_SAMPLES = 8  # Colours per frame.
 CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
 
@@ -69,6 +72,12 @@ def _cut_out(frame: TaughtFrame, number: int) -> Sprite:
     return Sprite(pixels, _measure(mask > 0, int(frame.identities[number])))
 
 
+def _body_colours(frame: TaughtFrame) -> np.ndarray:
+    """A few colours (N, 3) of the body's parts other than the effector."""
+    colours = frame.image[frame.classes == BODY]
+    return colours[:: len(colours) // BODY_SAMPLES + 1]
+
+
 def _linear_map(rng: Generator, angle: float, zoom: float) -> np.ndarray:
     """A turn by `angle`, and then a random scale along each axis."""
     scales = np.exp(rng.uniform(-zoom, zoom) + rng.uniform(-STRETCH, STRETCH, 2))
@@ -101,10 +110,10 @@ class _Canvas:
         self.image = cv2.warpAffine(frame.image, transform, size, borderMode=cv2.BORDER_REPLICATE).astype(np.float32)
         self.classes = cv2.warpAffine(frame.classes, transform, size, flags=cv2.INTER_NEAREST, borderValue=UNKNOWN)
         numbers = cv2.warpAffine(frame.things, transform, size, flags=cv2.INTER_NEAREST)
-        shown = np.unique(numbers)[1 : MOST_THINGS - PASTES[1]]
+        shown = np.unique(numbers[numbers > 0])[: MOST_THINGS - PASTES[1] - 1].tolist()
         renumbering = np.zeros(256, np.uint8)
         renumbering[shown] = 1 + np.arange(len(shown))
-        self.numbers = renumbering[numbers]
+        self.numbers = renumbering.take(numbers.astype(int))
         self.things = [_moved(things[number], transform) for number in shown]
 
     def _place(self, radius: float) -> np.ndarray:
@@ -154,6 +163,26 @@ class _Canvas:
         classes[covered] = OBJECT
         self.numbers[box][covered] = len(self.things)
 
+    def cross(self, colour: np.ndarray) -> None:
+        """Draw a bar of the body's colour across an object. Unlike the real body's, its outline is known exactly."""
+        rng = self.rng
+        objects = [thing for thing in self.things if thing.identity != NO_IDENTITY]
+        if not objects:
+            return
+        crossed = objects[rng.integers(len(objects))]
+        angle = rng.uniform(0, np.pi)
+        direction = np.array([np.cos(angle), np.sin(angle)])
+        point = crossed.centre + 0.7 * crossed.radius * rng.standard_normal(2)
+        start, end = ((point + sign * CROP * direction).astype(int).tolist() for sign in (-1, 1))
+        width = max(2, round(crossed.radius * rng.uniform(*BAR_WIDTH)))
+
+        opacity = cv2.blur(cv2.line(np.zeros((CROP, CROP), np.float32), start, end, (1,), width), (3, 3))
+        opacity *= self.classes != EFFECTOR
+        side = np.roll(opacity, rng.integers(-2, 3, 2), (0, 1))  # One edge is in shade, as a solid's would be.
+        self.image += opacity[..., None] * ((0.65 + 0.35 * side[..., None]) * colour.astype(np.float32) - self.image)
+        self.classes[opacity > 0.5] = BODY
+        self.numbers[opacity > 0.5] = 0
+
     def photograph(self, light: np.ndarray, noise: np.ndarray) -> np.ndarray:
         """Return the uint8 image under a light (3,), perhaps in a long shadow, with blur and some of this noise."""
         rng = self.rng
@@ -191,15 +220,18 @@ class SceneSampler:
                 if frame.identities[number] != NO_IDENTITY:
                     sprites.setdefault(frame.identities[number], []).append(_cut_out(frame, number))
         self.sprites = list(sprites.values())  # Each object's, from several frames.
+        self._body_colours = np.concatenate([_body_colours(frame) for frame in frames])
         self._noise = np.random.default_rng(0).standard_normal((2 * CROP, 2 * CROP, 3), np.float32)
 
     def _example(self, rng: Generator, objects: np.ndarray, light: np.ndarray) -> tuple[np.ndarray, ...]:
-        index = rng.integers(len(self.frames))
+        index = int(rng.integers(len(self.frames)))
         canvas = _Canvas(rng, self.frames[index], self.things[index])
         light_direction = rng.uniform(-1, 1, 2)
         for chosen in rng.choice(objects, rng.integers(*PASTES)):
             views = self.sprites[chosen]
             canvas.paste(views[rng.integers(len(views))], light_direction)
+        for _ in range(rng.integers(MOST_BARS + 1) if len(self._body_colours) else 0):
+            canvas.cross(rng.choice(self._body_colours))
         top, left = rng.integers(CROP, size=2)
         image = canvas.photograph(light, self._noise[top : top + CROP, left : left + CROP])
         return image, canvas.classes, canvas.numbers, canvas.table()

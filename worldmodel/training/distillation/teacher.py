@@ -124,12 +124,14 @@ class _Survey:
         frames = store.read(clip, "frames")
         centres = store.read(clip, "centres")
         self.image = np.array(frames[index])
-        self.mask = np.array(store.read(clip, "masks")[index])
+        masks = store.read(clip, "masks")
+        self.mask = np.array(masks[index])
         self.effector = effector
         self.changed = _changed(frames, index)
         self.moving = _moving_slots(centres)
+        self.ever_occupied = ((masks > 0) & ~self.moving[masks]).any(0)  # By something that does not keep moving.
         shown = np.isin(np.arange(len(self.moving)), self.mask) & np.isfinite(centres[index, :, 0])
-        self.resting = [self._measure(slot, centres[index, slot]) for slot in np.flatnonzero(shown & ~self.moving)]
+        self.resting = [self._measure(int(slot), centres[index, slot]) for slot in np.flatnonzero(shown & ~self.moving)]
 
     def _measure(self, slot: int, centre: np.ndarray) -> _Resting:
         own = self.mask == slot
@@ -151,6 +153,9 @@ class _Survey:
 
         background = np.where(self.changed, CHANGED, BACKGROUND).astype(np.uint8)
         classes = np.where(self.mask > 0, class_of_slot[self.mask], background)
+        # The video model often misses an object that the body crosses, or takes it for part of the body.
+        doubtful = (self.ever_occupied & (self.mask == 0)) | (self.moving[self.mask] & ~self.changed)
+        classes[doubtful & (classes != EFFECTOR)] = UNKNOWN
         things = self.mask * ((classes == OBJECT) | (classes == EFFECTOR))
         return TaughtFrame(self.image, classes, things, identities)
 

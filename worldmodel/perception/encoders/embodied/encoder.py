@@ -39,10 +39,12 @@ from worldmodel.perception.encoders.isee.state import State
 from worldmodel.perception.encoders.transition import TransitionConfig
 from worldmodel.perception.maps import dilated, pooled, to_cells
 from worldmodel.perception.permanence.inputs import WalkerInput
-from worldmodel.slots import Slots
+from worldmodel.slots import Slots, centres, extents
 
 CHUNK = 16  # Frames of each clip that the network reads at once.
 LEAST_EFFECTOR = 0.15  # The share of a block of 3 x 3 cells that the effector must fill to count as seen.
+OBJECT_BIAS = 1.0  # On the logit. The pseudo-labels give objects beside the body to the body, and this makes up for it.
+SAME_CENTRE = 0.7  # In standard deviations of an object, whose own radius is 2.
 TOUCHING = 0.3  # A slot with less than this share of its cells on or beside the body is clear of it.
 KEY_DISTANCE = 1.3  # Between the unit keys of two appearances, beyond which they are different objects.
 BODY_DISTANCE = 2.0  # Between the body's descriptor and any object's.
@@ -99,7 +101,10 @@ class ClipState(NamedTuple):
 
 @ENCODERS.register("embodied", EmbodiedConfig)
 class EmbodiedEncoder(SlotEncoder):
-    """It needs no backbone, and knows only scenes like those of its play."""
+    """It needs no backbone, and knows only scenes like those of its play.
+
+    It has no walker. What hides its objects is mostly the body, which does not carry them along as a cup would.
+    """
 
     config: EmbodiedConfig
     goal_looks = 2
@@ -107,7 +112,6 @@ class EmbodiedEncoder(SlotEncoder):
     def __init__(self, config: EmbodiedConfig) -> None:
         super().__init__(config)
         self.image_size = config.size
-        self.walker_width = config.appearance_width
         self.network = SceneNet(config.width, config.feature_width)
         self.slot_module = SlotModule(
             config.feature_width, config.appearance_width, config.slots - 1, config.lifecycle, TransitionConfig()
@@ -122,7 +126,7 @@ class EmbodiedEncoder(SlotEncoder):
         pixels = F.avg_pool2d(images.movedim(-1, 1).float(), 2).movedim(1, -1)
 
         chances = maps.logits.softmax(1)
-        regions = connected_regions(chances[:, OBJECT].detach().logit(1e-6))
+        regions = connected_regions(chances[:, OBJECT].detach().logit(1e-6) + OBJECT_BIAS)
         grid = make_grid(maps.features.flatten(2).mT, pixels, regions, pixel_offsets)
         return EmbodiedFrame(Frame(grid, pixels, regions, pixel_offsets), _find_body(chances, offsets))
 
@@ -149,6 +153,14 @@ class EmbodiedEncoder(SlotEncoder):
         zeros = appearance.new_zeros(*grid.mass.shape, appearance.shape[-1])
         return zeros.scatter(1, indices[..., None].expand_as(appearance), appearance)
 
+    def _superseded(self, objects: State, newly_confirmed: Tensor) -> Tensor:
+        """The unseen slots (B, K - 1) whose object has come out from under the body in a slot that is new."""
+        descriptors = self.descriptors(objects.appearance.detach())
+        unseen = objects.in_scene & ~objects.visible & objects.established
+        distances = torch.cdist(descriptors, descriptors).masked_fill(~unseen[:, None], torch.inf)
+        distance, likest = distances.min(-1)
+        return (F.one_hot(likest, unseen.shape[1]).bool() & (newly_confirmed & (distance < 1))[..., None]).any(1)
+
     def step(self, state: ClipState, frame: EmbodiedFrame, hold: Hold) -> Step:
         """Run the slot module on the objects. For TEN and the walker, the body's slot is empty."""
 
@@ -172,10 +184,13 @@ class EmbodiedEncoder(SlotEncoder):
         is_clear = objects.visible & ((result.presence * near_body).sum(-1) < TOUCHING * result.presence.sum(-1))
         clear_frames = state.clear_frames * (objects.seen > 1) + is_clear
 
+        superseded = self._superseded(objects, is_clear & (clear_frames == SETTLING_FRAMES))
+        objects = objects.retiring(superseded | _duplicates(poses[:, :-1], result.presence.sum(-1) * objects.visible))
+
         features, points, *rows = walker_input(objects, result.attention, grid, appearance_grid)
         inputs = WalkerInput(features, points, *map(_with_row, rows))
         new = inputs.new | _with_row(state.slots.retired)
-        inputs = inputs._replace(centres=poses[..., :2].detach(), extents=poses[..., 2:].detach().exp(), new=new)
+        inputs = inputs._replace(centres=centres(poses).detach(), extents=extents(poses).detach(), new=new)
         return Step(
             ClipState(objects, poses, state.body_seen | body.visible, clear_frames, result.attention),
             Slots(appearance, poses, visible, held),
@@ -185,8 +200,8 @@ class EmbodiedEncoder(SlotEncoder):
     def relocate(self, state: ClipState, whereabouts: Whereabouts) -> ClipState:
         """Write the hidden objects' centres into the position stream."""
         pose = state.slots.pose
-        centres = whereabouts.centres[:, :-1].where(whereabouts.hidden[:, :-1, None], pose[..., :2])
-        return state._replace(slots=state.slots._replace(pose=torch.cat([centres, pose[..., 2:]], -1)))
+        located = whereabouts.centres[:, :-1].where(whereabouts.hidden[:, :-1, None], centres(pose))
+        return state._replace(slots=state.slots._replace(pose=torch.cat([located, pose[..., 2:]], -1)))
 
     def readout(self, step: Step, frame: EmbodiedFrame, whereabouts: Whereabouts) -> Readout:
         """A slot is an object once it has been seen clear of the body, and is held only while little of it shows."""
@@ -202,8 +217,8 @@ class EmbodiedEncoder(SlotEncoder):
         is_object = _with_row((verdict.is_object | verdict.held) & confirmed, step.state.body_seen)
 
         masks = masks.masked_fill(frame.body.mask & (masks == 0), slots.shape[1] - 1)
-        centres = whereabouts.centres.where(whereabouts.hidden[..., None], slots.centres)
-        return Readout(slots.replace(visible=visible, held=held), masks.byte(), is_object, centres)
+        located = whereabouts.centres.where(whereabouts.hidden[..., None], slots.centres)
+        return Readout(slots.replace(visible=visible, held=held), masks.byte(), is_object, located)
 
     def descriptors(self, appearance: Tensor) -> Tensor:
         """An object's is its key. The body's lies apart from all of those."""
@@ -215,6 +230,13 @@ class EmbodiedEncoder(SlotEncoder):
 def _with_row(rows: Tensor, last: Tensor | None = None) -> Tensor:
     """Append the body's row (B, ...), by default zeros, to the other slots' (B, K - 1, ...)."""
     return torch.cat([rows, torch.zeros_like(rows[:, :1]) if last is None else last[:, None]], 1)
+
+
+def _duplicates(poses: Tensor, areas: Tensor) -> Tensor:
+    """The slots (B, K) that show, with these areas, and have nearly the centre of a slot with more."""
+    distances = torch.cdist(centres(poses), centres(poses))
+    within = distances < SAME_CENTRE * extents(poses)[..., :1]
+    return (areas > 0) & (within & (areas[:, None] > areas[..., None])).any(-1)
 
 
 def _pose(offsets: Tensor) -> Tensor:
