@@ -17,6 +17,7 @@ from worldmodel.slots import Slots, from_pixels, to_pixels
 # Weights, beside 1 for the distance between two descriptors. At 1 in all, two slots are different objects.
 SIZE_WEIGHT = 0.4  # Of the difference between their log radii.
 DISTANCE_WEIGHT = 0.04  # Of the squared distance between their centres, which only settles ties between look-alikes.
+IN_PLACE_BONUS = 0.2  # For an object that is already there, so that look-alikes are not swapped back and forth.
 
 
 class Targets(NamedTuple):
@@ -63,7 +64,9 @@ def pair_by_appearance(objects: Slots, shown: Slots) -> tuple[np.ndarray, np.nda
     size_change = (objects.radii[:, None] / shown.radii).log().abs()
     unlike = (objects.appearance[:, None] - shown.appearance).norm(dim=-1) + SIZE_WEIGHT * size_change
     travel = (objects.centres[:, None] - shown.centres).square().sum(-1)
-    rows, columns = linear_sum_assignment((unlike.clamp(max=1) + DISTANCE_WEIGHT * travel).cpu().numpy())
+    in_place = travel < shown.radii.square()
+    costs = unlike.clamp(max=1) + DISTANCE_WEIGHT * travel - IN_PLACE_BONUS * in_place
+    rows, columns = linear_sum_assignment(costs.cpu().numpy())
     same = unlike.cpu().numpy()[rows, columns] < 1
     return rows[same], columns[same]
 

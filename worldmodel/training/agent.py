@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -41,6 +41,7 @@ from worldmodel.training.previews import show_masks
 
 WAYPOINT_FRAMES = 25
 SHOWN_EPISODES = 4
+PRECISE_PUSHING = PushingConfig(far=0.45, near=0.25, approach=0.5)  # Coming back to a hidden object costs many steps.
 BACKGROUND_FRAMES = 120
 MOST_FOREGROUND = 0.3  # If more of the image than this changes, it is the camera that moves.
 
@@ -161,7 +162,7 @@ def _untrained_dynamics(recipe: Recipe, encoder: SlotEncoder, adapter: ActionAda
 
 def _untrained_cost(encoder: SlotEncoder, adapter: ActionAdapter, slots: Slots) -> Cost:
     if adapter.action != "command":
-        return PushingCost(PushingConfig() if isinstance(encoder, ColorEncoder) else PushingConfig(far=0.45, near=0.25))
+        return PushingCost(PushingConfig() if isinstance(encoder, ColorEncoder) else replace(PRECISE_PUSHING))
     return ReachingCost(ReachingConfig(slots.appearance.shape[-1], slots.pose.shape[-1]))
 
 

@@ -26,6 +26,7 @@ class PushingConfig:
 
     far: float = 0.7  # Beyond this, it needs work.
     near: float = 0.35  # Within this, it can wait for the others.
+    approach: float = 0.0  # The weight of the body's own way to it, in judging whether work on it has stalled.
 
 
 class Focus:
@@ -36,21 +37,25 @@ class Focus:
         self.slot: int | None = None
         self._progress = Progress(PATIENCE)
 
-    def choose(self, slots: np.ndarray, misses: np.ndarray, errors: np.ndarray, detours: np.ndarray) -> int | None:
+    def choose(
+        self, slots: np.ndarray, misses: np.ndarray, errors: np.ndarray, ways: np.ndarray, detours: np.ndarray
+    ) -> int | None:
         """Return an index into `slots`, or None if all are done.
 
         Args:
             slots: The numbers of the objects that have targets.
             misses: Their distances from those, in widths.
             errors: The same, with their angles counted too.
+            ways: The body's distance from each, in widths.
             detours: What it costs to begin on each.
         """
         rough = (misses > self.config.far).any()
         current = slots == self.slot
         if current.any():
             error = errors[current].item()
+            way = ways[current].item()
             unfinished = misses[current].item() > self.config.near if rough else error > max(THERE, errors.max() / 2)
-            if unfinished and not self._progress.stalled(error):
+            if unfinished and not self._progress.stalled(error + self.config.approach * way):
                 return int(current.argmax())
 
         # The object that was just worked on comes last.
@@ -116,12 +121,13 @@ class PushingCost(Cost):
         angles, clarity = best_rotation(task.start, task.goal)
         leverage = LEVERAGE * radii * clarity * ~task.driven
         distances = safe_norm(task.start.centres - task.goal.centres)
-        misses = (distances / (DIAMETER * radii))[objects]
-        errors = ((distances + leverage * angles.abs()) / (DIAMETER * radii))[objects]
+        widths = DIAMETER * radii
+        misses = (distances / widths)[objects]
+        errors = ((distances + leverage * angles.abs()) / widths)[objects]
         detours = self._detours(task, objects, radii)
-        index = (memory or Focus(self.config)).choose(
-            task.ids[objects].numpy(), misses.numpy(), errors.numpy(), detours.numpy()
-        )
+        ways = torch.cdist(task.start.centres[objects], task.start.centres[task.driven]).amin(1) / widths[objects]
+        figures = (task.ids[objects], misses, errors, ways, detours)
+        index = (memory or Focus(self.config)).choose(*(figure.numpy() for figure in figures))
         if index is None:
             return replace(unfocused, straight=True)
 

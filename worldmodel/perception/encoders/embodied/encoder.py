@@ -45,6 +45,8 @@ CHUNK = 16  # Frames of each clip that the network reads at once.
 LEAST_EFFECTOR = 0.15  # The share of a block of 3 x 3 cells that the effector must fill to count as seen.
 OBJECT_BIAS = 1.0  # On the logit. The pseudo-labels give objects beside the body to the body, and this makes up for it.
 SAME_CENTRE = 0.7  # In standard deviations of an object, whose own radius is 2.
+SLIVER = 0.2  # Of an object's area. With less, its centre is better predicted than measured.
+WHOLE = 0.8  # With more, it is seen clearly even beside the body.
 TOUCHING = 0.3  # A slot with less than this share of its cells on or beside the body is clear of it.
 KEY_DISTANCE = 1.3  # Between the unit keys of two appearances, beyond which they are different objects.
 BODY_DISTANCE = 2.0  # Between the body's descriptor and any object's.
@@ -63,7 +65,7 @@ class EmbodiedConfig:
     # that a lost slot need only search nearby, and that two slots with one centre merge whatever their past.
     lifecycle: LifecycleConfig = field(
         default_factory=lambda: LifecycleConfig(
-            least_visible=1.5, least_split=3.0, split_share=0.5, furthest=12, apart_frames=100
+            least_visible=1.5, least_split=3.0, split_share=0.5, unexplained=-8, furthest=12, apart_frames=100
         )
     )
 
@@ -95,7 +97,7 @@ class ClipState(NamedTuple):
     slots: State  # Without the body.
     poses: Tensor  # (B, K, 4), with it
     body_seen: Tensor  # (B,), on any frame so far
-    clear_frames: Tensor  # (B, K - 1), on which each slot was seen clear of the body
+    clear_frames: Tensor  # (B, K - 1), on which each slot was seen whole, or clear of the body
     attention: Tensor | None = None  # (B, K - 1, N), of the last frame
 
 
@@ -182,10 +184,12 @@ class EmbodiedEncoder(SlotEncoder):
 
         near_body = dilated(F.max_pool2d(body.mask[:, None].float(), 2).flatten(2), 3)
         is_clear = objects.visible & ((result.presence * near_body).sum(-1) < TOUCHING * result.presence.sum(-1))
+        is_clear |= objects.visible & (_share_shown(result.presence, poses[:, :-1]) > WHOLE)
         clear_frames = state.clear_frames * (objects.seen > 1) + is_clear
 
         superseded = self._superseded(objects, is_clear & (clear_frames == SETTLING_FRAMES))
-        objects = objects.retiring(superseded | _duplicates(poses[:, :-1], result.presence.sum(-1) * objects.visible))
+        dropped = superseded | _duplicates(poses[:, :-1], result.presence.sum(-1) * objects.visible)
+        objects = objects.retiring(dropped)._replace(alive=objects.alive & ~dropped)
 
         features, points, *rows = walker_input(objects, result.attention, grid, appearance_grid)
         inputs = WalkerInput(features, points, *map(_with_row, rows))
@@ -197,28 +201,24 @@ class EmbodiedEncoder(SlotEncoder):
             OcclusionCues(_with_row(result.presence), _with_row(result.isolated), inputs),
         )
 
-    def relocate(self, state: ClipState, whereabouts: Whereabouts) -> ClipState:
-        """Write the hidden objects' centres into the position stream."""
-        pose = state.slots.pose
-        located = whereabouts.centres[:, :-1].where(whereabouts.hidden[:, :-1, None], centres(pose))
-        return state._replace(slots=state.slots._replace(pose=torch.cat([located, pose[..., 2:]], -1)))
-
     def readout(self, step: Step, frame: EmbodiedFrame, whereabouts: Whereabouts) -> Readout:
-        """A slot is an object once it has been seen clear of the body, and is held only while little of it shows."""
-        slots = step.slots
-        masks = pixel_masks(step.state.attention, frame.objects)[0]
+        """A slot is an object once it has been seen clearly, and is held while only a sliver of it shows."""
         assert step.cues is not None
-        verdict = judge_slots(step.state.slots, masks, step.cues.isolated[:, :-1])
-        visible = _with_row(verdict.shows, slots.visible[:, -1])
-        visible[:, 0] = True
-        frames_so_far = step.state.slots.seen[:, :1]
-        confirmed = step.state.clear_frames >= frames_so_far.clamp(max=SETTLING_FRAMES)
-        held = _with_row(verdict.held & confirmed, slots.held[:, -1]) & (whereabouts.hidden | ~visible)
+        slots = step.slots
+        objects = step.state.slots
+        masks = pixel_masks(step.state.attention, frame.objects)[0]
+        verdict = judge_slots(objects, masks, step.cues.isolated[:, :-1])
+
+        frames_so_far = objects.seen[:, :1]
+        confirmed = objects.in_scene & (step.state.clear_frames >= frames_so_far.clamp(max=SETTLING_FRAMES))
         is_object = _with_row((verdict.is_object | verdict.held) & confirmed, step.state.body_seen)
+        visible = _with_row((verdict.shows & objects.in_scene) | objects.is_background, slots.visible[:, -1])
+
+        sliver = _share_shown(step.cues.attention, slots.pose) < SLIVER
+        held = is_object & (~visible | _with_row(sliver[:, :-1]))
 
         masks = masks.masked_fill(frame.body.mask & (masks == 0), slots.shape[1] - 1)
-        located = whereabouts.centres.where(whereabouts.hidden[..., None], slots.centres)
-        return Readout(slots.replace(visible=visible, held=held), masks.byte(), is_object, located)
+        return Readout(slots.replace(visible=visible, held=held), masks.byte(), is_object, slots.centres)
 
     def descriptors(self, appearance: Tensor) -> Tensor:
         """An object's is its key. The body's lies apart from all of those."""
@@ -230,6 +230,11 @@ class EmbodiedEncoder(SlotEncoder):
 def _with_row(rows: Tensor, last: Tensor | None = None) -> Tensor:
     """Append the body's row (B, ...), by default zeros, to the other slots' (B, K - 1, ...)."""
     return torch.cat([rows, torch.zeros_like(rows[:, :1]) if last is None else last[:, None]], 1)
+
+
+def _share_shown(presence: Tensor, poses: Tensor) -> Tensor:
+    """The area (B, K) of each slot's cells (B, K, N), over that of the ellipse of its pose."""
+    return presence.mean(-1) / (torch.pi * extents(poses).prod(-1))
 
 
 def _duplicates(poses: Tensor, areas: Tensor) -> Tensor:
