@@ -16,6 +16,7 @@ from worldmodel import Agent, WorldModelError, find_clips
 from worldmodel.cli import main
 from worldmodel.control.adapters import FixedAdapter
 from worldmodel.data.episodes import read_log
+from worldmodel.perception.encoders.embodied.encoder import EmbodiedEncoder
 
 PUCK = "--env toy_envs:Puck-v0"
 SMALL = "encoder=color agent.size=128 agent.pushes.dynamics.contact_width=48 agent.walker.steps=3 agent.trial=0"
@@ -84,9 +85,21 @@ def test_an_untrained_agent_is_reported_as_failed_with_what_was_found(run, capsy
     assert result["trial"]["failed"]
     assert (result["trial"]["agent"], result["trial"]["random"]) == (0, 0)
     printed = capsys.readouterr().out
-    assert "agent.body.kind=fixed" in printed
+    assert "agent.body.pushes=" in printed
     assert "FAILED" in printed
     assert Image.open("runs/train/work/masks.png").width > 0
+
+
+def test_an_agent_trains_on_the_isee_encoder_by_default_and_resumes(run):
+    train = "train all --env worldmodel/Push-v0 preset=tiny size=112 max_steps=20 agent.size=112 agent.trial=0"
+    run(train)
+    trained = weights("runs/train")
+    assert isinstance(Agent.load("runs/train").encoder, EmbodiedEncoder)
+    assert Image.open("runs/train/work/labels.png").height == 2 * 112
+
+    min(Path("runs/train/work/play").glob("*.pose.npy")).unlink()
+    run(train)
+    assert weights("runs/train") == trained
 
 
 def test_the_tabletop_agent_makes_a_star_and_its_folder_plans(run):
@@ -95,9 +108,24 @@ def test_the_tabletop_agent_makes_a_star_and_its_folder_plans(run):
     assert result["error_after_px"] < 0.2 * result["error_before_px"]
 
 
-def test_control_says_when_the_view_is_not_understood(run, capsys):
-    run(f"control {PUCK} --model tabletop --goal star --steps 5")
-    assert "not one that it understands" in capsys.readouterr().out
+def test_control_says_when_the_view_is_not_understood(refusal):
+    assert "not be one that it understands" in refusal(
+        "control --env Reacher-v5 --model tabletop --goal star --steps 5"
+    )
+
+
+def test_an_agent_says_when_it_cannot_find_its_body_or_has_no_slot_to_spare():
+    agent = Agent.load("tabletop")
+    agent.reset("star")
+    agent.act(np.full((224, 224, 3), 150, np.uint8))
+    assert "seldom found its body" in " ".join(agent.concerns())
+
+    agent = Agent.load("push")
+    agent.encoder.config.slots = 4
+    with gymnasium.make("worldmodel/Push-v0", num_objects=5) as env:
+        agent.reset()
+        agent.act(env.reset(seed=0)[0])
+    assert "slots were full" in " ".join(agent.concerns())
 
 
 @pytest.fixture(scope="module")

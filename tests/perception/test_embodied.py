@@ -48,7 +48,7 @@ def test_each_object_has_one_slot_and_the_whole_arm_has_one(agent, episode):
 
 def test_slots_follow_a_shift_of_the_image_and_ignore_dimming(agent, episode):
     frames = episode[0][:4]
-    changed = (0.6 * np.roll(frames, 8, axis=2)).astype(np.uint8)
+    changed = (0.6 * np.pad(frames, ((0, 0), (0, 0), (8, 0), (0, 0)), "reflect")[:, :, :-8]).astype(np.uint8)
     with torch.no_grad():
         slots = agent.encode(np.stack([frames, changed]))[:, -1, 1:]
     plain, shifted = (to_pixels(clip.centres[clip.visible], 224, 224) for clip in (slots[0], slots[1]))

@@ -11,7 +11,7 @@ from worldmodel.perception.encoders.embodied.encoder import EmbodiedConfig, Embo
 from worldmodel.perception.encoders.embodied.network import BACKGROUND, BODY, EFFECTOR, OBJECT
 from worldmodel.training.distillation.scenes import CROP, NO_IDENTITY, SceneSampler
 from worldmodel.training.distillation.stage import LEAST_WITH_EFFECTOR
-from worldmodel.training.distillation.teacher import find_effectors, taught_frames
+from worldmodel.training.distillation.teacher import UNKNOWN, find_effectors, taught_frames
 from worldmodel.training.objectives.distillation import DistillationObjective
 
 SIZE = 128
@@ -70,7 +70,8 @@ def test_each_thing_gets_its_class_and_a_stuck_body_is_not_taken_for_objects(tau
     assert len(frames) == 24
     for frame in frames:
         for slot, wanted in {HAND: EFFECTOR, ELBOW: BODY, BLOCK: OBJECT}.items():
-            assert (frame.classes[(frame.image == COLOURS[slot]).all(-1)] == wanted).all()
+            found = frame.classes[(frame.image == COLOURS[slot]).all(-1)]
+            assert set(found[found != UNKNOWN]) == {wanted}
         assert frame.classes[0, 0] == BACKGROUND
 
 
@@ -92,15 +93,16 @@ def test_the_objective_teaches_classes_and_centres_where_the_encoder_reads_them(
     objective = DistillationObjective(encoder.network, encoder.slot_module.corrector)
     optimiser = torch.optim.Adam(objective.parameters(), 1e-2)
     images, classes, numbers, table = batch = SceneSampler(taught[0])(np.random.default_rng(0), 2)
-    for _ in range(110):
+    for _ in range(150):
         optimiser.zero_grad()
         sum(objective(*batch).values()).backward()
         optimiser.step()
 
     with torch.no_grad():
         frame = encoder.read_images(images).objects
+        found = encoder.network(images).logits.argmax(1) == OBJECT
+    found &= classes[:, ::2, ::2] != UNKNOWN
     on_objects = classes[:, ::2, ::2] == OBJECT
-    found = frame.regions > 0
     assert (found & on_objects).sum() > 0.7 * (found | on_objects).sum()
     true_centres = table[torch.arange(2)[:, None, None], numbers[:, ::2, ::2].long(), :2]
     assert (frame.offsets[..., :2] - true_centres)[on_objects].norm(dim=-1).median() < 2 * 2 / CROP

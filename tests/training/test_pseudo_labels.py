@@ -74,7 +74,7 @@ def test_fine_tuning_changes_every_part_a_little_and_the_result_plans(run, model
     np.save("clip.npy", tabletop.frames[:15])
     run(f"train all --from default --data clip.npy --out mine {SHORT}")
     tuned = WorldModel.load("mine")
-    for part in ("perception.foreground", "perception.slot_module", "perception.decoder", "walker", "dynamics"):
+    for part in ("encoder.foreground", "encoder.slot_module", "encoder.decoder", "walker", "dynamics"):
         old, new = (torch.nn.utils.parameters_to_vector(attrgetter(part)(m).parameters()) for m in (model, tuned))
         assert 0 < (new - old).abs().max() < 0.02
     assert run("plan --model mine --video clip.npy")["objects"] == tabletop.masks.max()

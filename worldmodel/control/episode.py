@@ -104,6 +104,8 @@ class Episode:
         else:  # A pusher is the tool, and not one of the things to arrange.
             candidates = movable & ~(driven & self.adapter.config.pushes)
         ids = candidates.nonzero()[:, 0]
+        if not len(ids):
+            raise NoObjectError("the agent sees no object to arrange, so this view may not be one that it understands")
         targets = match_goal(goal, slots[ids], ids, seen.input_size, self._look)
 
         # A goal that shows only something that the agent cannot move is a thing to go to.

@@ -89,6 +89,8 @@ class DistillationObjective(Objective):
     def picture(self, *batch: Tensor) -> np.ndarray:
         """Some images, above the classes that the network gives their pixels."""
         images = batch[0][:8]
-        found = self.network(images).logits.argmax(1).repeat_interleave(2, 1).repeat_interleave(2, 2)
+        logits = self.network.eval()(images).logits  # In training mode, it would move the batch statistics.
+        self.network.train(self.training)
+        found = logits.argmax(1).repeat_interleave(2, 1).repeat_interleave(2, 2)
         pixels = images.cpu().numpy()
         return np.vstack([np.hstack(list(pixels)), np.hstack(list(overlay(pixels, found.cpu().numpy())))])
