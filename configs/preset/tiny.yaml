@@ -12,7 +12,7 @@ training:
   dynamics: {steps: 4, batch: 2}
 agent:
   clips: 8
-  network: {steps: 60, batch: 8}
+  network: {steps: 200, batch: 8}
   slot_module: {steps: 2, batch: 2}
   warm_up: 8
   play: {episodes: 4}

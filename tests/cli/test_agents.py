@@ -91,11 +91,11 @@ def test_an_untrained_agent_is_reported_as_failed_with_what_was_found(run, capsy
 
 
 def test_an_agent_trains_on_the_isee_encoder_by_default_and_resumes(run):
-    train = "train all --env worldmodel/Push-v0 preset=tiny size=112 max_steps=20 agent.size=112 agent.trial=0"
+    train = "train all --env worldmodel/Push-v0 preset=tiny max_steps=15 agent.warm_up=4 agent.trial=0"
     run(train)
     trained = weights("runs/train")
     assert isinstance(Agent.load("runs/train").encoder, EmbodiedEncoder)
-    assert Image.open("runs/train/work/labels.png").height == 2 * 112
+    assert Image.open("runs/train/work/labels.png").height == 2 * 224
 
     min(Path("runs/train/work/play").glob("*.pose.npy")).unlink()
     run(train)

@@ -148,6 +148,8 @@ class Contact(nn.Module):
         for round_number in range(2):
             speed = moving.detach().norm(dim=-1).view(-1, 1, count)
             frame, receiver, mover = ((gaps < speed) & (speed > STILL * self.unit)).nonzero(as_tuple=True)
+            if not len(frame) and not torch.is_grad_enabled():  # As is usual in the second round.
+                break
             receiver = frame * count + receiver
             mover = frame * count + mover
 
