@@ -2,7 +2,6 @@
 
 import json
 import multiprocessing
-import os
 import pickle
 import resource
 import shutil
@@ -13,10 +12,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from killed_runs import killed
 from safetensors.torch import load_file, save_file
 
 from worldmodel import WorldModel, WorldModelError, find_clips
-from worldmodel.cli import main
 from worldmodel.files import occupied
 from worldmodel.folder import locate
 from worldmodel.perception.backbones import BackboneConfig, build_backbone
@@ -26,22 +25,6 @@ JOBS = {
     "features": "cache --data {0}/clips --out {0}/features",
     "model": "train all preset=tiny --data {0}/features --out {0}/model",
 }
-
-
-def killed(line, writes):
-    """Run a command, and kill its process outright when it is about to put its next file in place."""
-    from worldmodel.training import loop
-
-    loop.SAVE_EVERY, replace = 30, Path.replace
-
-    def counted(*arguments):
-        nonlocal writes
-        if (writes := writes - 1) < 0:
-            os.kill(os.getpid(), signal.SIGKILL)
-        return replace(*arguments)
-
-    Path.replace = counted
-    raise SystemExit(main(line.split()))
 
 
 def contents(folder):
