@@ -1,6 +1,7 @@
 """Model-predictive control (MPC): plan some steps ahead through the dynamics model, take the first, and look again."""
 
 from collections import deque
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -116,8 +117,11 @@ class MPCController:
         task = self.cost.subgoal(whole_task, self._memory)
 
         def cost(plans: Tensor) -> Tensor:
-            actions = self.motor.realise(plans)[1][:, :, ids]
-            return self.cost(imagination.of_used(actions), actions, task)
+            # The tensors are small, so autograd's bookkeeping is a good part of the time even with no gradient.
+            with nullcontext() if torch.is_grad_enabled() else torch.inference_mode():
+                actions = self.motor.realise(plans)[1][:, :, ids]
+                trajectory = imagination.of_used(actions)
+            return self.cost(trajectory, actions, task)
 
         one = torch.tensor(1.0)
         return Problem(cost, -one, one, self._first_guess(task), self.config.exploration * one)
